@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV ?= .venv
+DATA_DIR ?= data
+BIN := $(VENV)/bin
+# timm's tests are in its source distribution, not in its wheel.
+TIMM_SOURCE := $(VENV)/timm-source
+CONTRACT := TIMM_SOURCE=$(TIMM_SOURCE) $(BIN)/pytest tests/models/timm_contract.py
+
+.PHONY: demo test lint test-timm test-data test-slow card
+
+demo: $(VENV)/.demo
+	$(BIN)/python examples/demo.py
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-timm: $(TIMM_SOURCE)
+	$(CONTRACT)
+
+test-slow: $(TIMM_SOURCE)
+	$(CONTRACT) -m slow
+
+test-data: $(VENV)/.dev
+	DATA_DIR=$(DATA_DIR) $(BIN)/pytest -m real_data
+
+card: $(VENV)/.demo
+	$(BIN)/python hub/make_card.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e ".[demo]"
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e ".[demo,dev]"
+	touch $@ $(VENV)/.demo
+
+$(TIMM_SOURCE): $(VENV)/.dev
+	rm -rf $@ $@.tmp
+	$(BIN)/pip download --quiet --no-deps --no-binary timm --dest $@.tmp "$$($(BIN)/pip freeze | grep '^timm==')"
+	tar -xzf $@.tmp/timm-*.tar.gz -C $@.tmp --strip-components 1
+	mv $@.tmp $@
