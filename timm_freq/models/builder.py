@@ -1,0 +1,94 @@
+"""What the entry points share: the CIFAR configuration, and a build that loads weights whole or not at all."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from safetensors import SafetensorError
+from timm.models import build_model_with_cfg, resolve_pretrained_cfg
+from timm.models._input import update_model_args
+from torch import Tensor, nn
+
+from timm_freq import weights
+from timm_freq.errors import InputError
+
+FPCM_DEFAULTS = {"fpcm": True, "alpha": None, "beta": 1 / 8, "spectrum": "2d"}
+
+
+def cifar_cfg(**overrides: Any) -> dict[str, Any]:
+    return {
+        "num_classes": 10,
+        "input_size": (3, 32, 32),
+        "crop_pct": 1.0,
+        "interpolation": "bicubic",
+        "mean": (0.4914, 0.4822, 0.4465),
+        "std": (0.2471, 0.2435, 0.2616),
+        "first_conv": "conv1",
+        "classifier": "fc",
+        "license": "apache-2.0",
+        "paper_ids": "arXiv:2307.09763",
+        **overrides,
+    }
+
+
+def stage_groups(stem: str, coarse: bool) -> dict[str, Any]:
+    """timm's parameter groups for stages named `layerN`. A stage's FPCM joins its last block."""
+    with_previous = (99999,)
+    blocks = (
+        [(r"^layer(\d+)", None)] if coarse else [(r"^layer(\d+)\.(\d+)", None), (r"^layer(\d+)\.fpcm", with_previous)]
+    )
+    return {"stem": stem, "blocks": [*blocks, (r"^norm", with_previous)]}
+
+
+def check_tensors(state_dict: Mapping[str, Tensor], model: nn.Module, *, adapted: tuple[str, ...] = ()) -> None:
+    """Refuse weights that do not fit `model`. Modules named in `adapted` are about to be resized or replaced."""
+    wanted = model.state_dict()
+    prefixes = tuple(f"{name}." for name in adapted)
+    faults = {
+        "missing": [key for key in wanted if key not in state_dict],
+        "unexpected": [key for key in state_dict if key not in wanted],
+        "of the wrong shape": [
+            key for key in wanted if key in state_dict and state_dict[key].shape != wanted[key].shape
+        ],
+    }
+    found = []
+    for fault, keys in faults.items():
+        if keys := [key for key in keys if not key.startswith(prefixes)]:
+            found.append(f"{len(keys)} {fault} ({', '.join(keys[:3])}{', ...' if len(keys) > 3 else ''})")
+    if found:
+        raise InputError(f"the weights do not fit this model; tensors: {'; '.join(found)}")
+
+
+def build(model_class: type[nn.Module], name: str, pretrained: bool, *, taps: int, **kwargs: Any) -> nn.Module:
+    """Build a registered model that has `taps` feature levels."""
+    cfg = resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))
+    if pretrained and not (cfg.has_weights or cfg.state_dict):
+        raise InputError(
+            f"{name} has no pretrained weights yet. Make them with `timm-freq train -c wrn_trades_c10 --model {name} "
+            "--data-dir DIR`, or pass pretrained=False for random ones"
+        )
+    if pretrained and cfg.file:
+        weights.verify(cfg.file)
+
+    def checked(state_dict: dict[str, Tensor], model: nn.Module) -> dict[str, Tensor]:
+        # timm stops checking keys once it adapts the head or builds a feature extractor.
+        new_head = kwargs.get("features_only") or model.num_classes != cfg.num_classes
+        new_stem = model.in_chans != cfg.input_size[0]
+        adapted = [module for module, new in ((cfg.classifier, new_head), (cfg.first_conv, new_stem)) if module and new]
+        check_tensors(state_dict, model, adapted=tuple(adapted))
+        return state_dict
+
+    try:
+        model: nn.Module = build_model_with_cfg(
+            model_class,
+            name,
+            pretrained,
+            pretrained_filter_fn=checked,
+            feature_cfg={"out_indices": tuple(range(taps))},
+            **kwargs,
+        )
+    except SafetensorError as error:
+        source = cfg.file or cfg.hf_hub_id
+        raise InputError(f"the weights in {source} are truncated or not a safetensors file ({error})") from None
+    # Exports then name every argument, so they rebuild the same network whatever the defaults become.
+    update_model_args(model, **kwargs)
+    return model

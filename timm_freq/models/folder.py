@@ -1,0 +1,83 @@
+"""A model as timm's own folder, with a note of how it was trained."""
+
+import copy
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import hf_hub_download
+from timm.models import save_for_hf
+from torch import nn
+
+from timm_freq import weights
+from timm_freq.adversarial import Norm, Threat
+from timm_freq.errors import InputError
+
+FORMAT_VERSION = 1
+CONFIG_KEY = "timm_freq"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """What a model was trained against, on which images, and from which weights (None for random ones)."""
+
+    attack: str
+    objective: str
+    norm: Norm
+    eps: float
+    resolution: Sequence[int]
+    dataset: str
+    train_split: str
+    held_out_split: str
+    started_from: str | None
+    epoch: int
+    selected_by: str
+
+    @property
+    def threat(self) -> Threat:
+        return Threat(norm=self.norm, eps=self.eps)
+
+
+def save_folder(
+    model: nn.Module,
+    folder: Path,
+    *,
+    label_names: Sequence[str],
+    provenance: Provenance,
+    data_config: dict[str, Any] | None = None,
+    dtype: torch.dtype = torch.float32,
+) -> None:
+    """Write `config.json` and `model.safetensors`, which `timm.create_model("local-dir:...")` loads."""
+    # safetensors rejects channels_last tensors.
+    portable = copy.deepcopy(model).to("cpu", dtype, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    # The source's tag and description belong to other weights.
+    portable.pretrained_cfg = {
+        key: value for key, value in portable.pretrained_cfg.items() if key not in ("tag", "description", "label_names")
+    }
+    extra = {"label_names": list(label_names), CONFIG_KEY: {"format_version": FORMAT_VERSION, **asdict(provenance)}}
+    save_for_hf(portable, str(folder), model_config=extra, safe_serialization=True, data_config=data_config)
+    shutil.copymode(folder / "config.json", folder / "model.safetensors")  # safetensors writes it for its owner only.
+
+
+def read_provenance(model: nn.Module) -> Provenance | None:
+    """The note in the folder that `model`'s weights came from, or None if timm_freq did not write that folder."""
+    cfg = getattr(model, "pretrained_cfg", {})
+    if cfg.get("source") == "hf-hub":
+        repo_id, _, revision = cfg["hf_hub_id"].partition("@")
+        path = Path(hf_hub_download(repo_id, "config.json", revision=revision or None))
+    elif cfg.get("source") == "local-dir":
+        path = Path(cfg["file"]) / "config.json"
+    elif cfg.get("file") and Path(cfg["file"]).parent.parent == weights.ROOT:
+        path = Path(cfg["file"]).with_name("config.json")
+    else:
+        return None
+    note = json.loads(path.read_bytes()).get(CONFIG_KEY)
+    if note is None:
+        return None
+    if (version := note.pop("format_version", None)) != FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}; this timm_freq reads version {FORMAT_VERSION}")
+    return Provenance(**note)
