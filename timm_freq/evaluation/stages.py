@@ -1,0 +1,98 @@
+"""The attacks of an evaluation, in the order in which they run."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from timm_freq.adversarial import PGD, Threat
+from timm_freq.errors import InputError
+
+AttackName = Literal["pgd", "apgd", "autoattack"]
+
+PGD_STEPS = 20
+SUITES = {
+    "pgd": [f"pgd-{PGD_STEPS}"],
+    "apgd": ["apgd-ce", "apgd-t"],
+    "autoattack": ["apgd-ce", "apgd-t", "fab-t", "square"],
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One attack. All but PGD are AutoAttack's reference implementation, at its standard budget."""
+
+    name: str
+    threat: Threat
+    num_classes: int
+
+    @property
+    def targets(self) -> int:
+        return min(9, self.num_classes - 1)
+
+    @property
+    def cost(self) -> int:
+        """Forward-and-backward passes spent on an image that survives. A forward pass alone counts as half."""
+        costs = {"apgd-ce": 102, "apgd-t": 102 * self.targets, "fab-t": 152 * self.targets, "square": 2500}
+        return costs.get(self.name, PGD_STEPS + 1)
+
+    def run(self, model: nn.Module, images: Tensor, labels: Tensor, seed: int) -> tuple[Tensor, list[str]]:
+        """Return the candidate adversarial images, and the attack's own warnings."""
+        torch.manual_seed(seed)
+        if self.name in SUITES["pgd"]:
+            return PGD(threat=self.threat, steps=PGD_STEPS).until_fooled(model, images, labels), []
+        from pyautoattack import AutoAttack  # noqa: PLC0415  # Keeps `import timm_freq` light.
+
+        # version="custom" would change the budgets, so narrow the standard suite instead.
+        norm = self.threat.norm.capitalize()
+        suite = AutoAttack(model, eps=self.threat.eps, norm=norm, seed=seed, version="standard", device=images.device)
+        suite.attacks_to_run = [self.name]
+        suite.apgd_targeted.n_target_classes = suite.fab.n_target_classes = self.targets
+        with _contained_autoattack() as warnings:
+            adversarial, _ = suite.run_standard_evaluation(images.contiguous(), labels, batch_size=len(images))
+        return adversarial, warnings
+
+
+def plan(attack: str, threat: Threat, num_classes: int) -> tuple[list[Stage], list[str]]:
+    """The stages of the suite called `attack`, and a warning for any that cannot run."""
+    if attack not in SUITES:
+        raise InputError(f"attack must be one of {', '.join(SUITES)}; got {attack!r}")
+    if num_classes < 2:
+        raise InputError(f"a classifier needs at least 2 outputs; this model has {num_classes}")
+    names, warnings = SUITES[attack], []
+    if num_classes < 4 and "apgd-t" in names:
+        names = [name for name in names if name != "apgd-t"]
+        warnings.append(f"apgd-t was left out: it needs 4 classes, and this model has {num_classes}")
+    return [Stage(name, threat, num_classes) for name in names], warnings
+
+
+def suite_title(attacks: list[str]) -> str:
+    """Only the complete standard suite is called AutoAttack."""
+    return "AutoAttack" if attacks == SUITES["autoattack"] else " + ".join(attacks).upper()
+
+
+@contextmanager
+def _contained_autoattack() -> Iterator[list[str]]:
+    """Collect AutoAttack's warnings, and put back the trace function that it clears (debuggers, coverage)."""
+    warnings: list[str] = []
+
+    def collect(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            warnings.append(record.getMessage())
+        return False
+
+    logger, trace = logging.getLogger("auto-attack"), sys.gettrace()
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    logger.addFilter(collect)
+    try:
+        yield warnings
+    finally:
+        logger.removeFilter(collect)
+        logger.setLevel(level)
+        sys.settrace(trace)
