@@ -1,0 +1,164 @@
+import csv
+import json
+import signal
+
+import pytest
+import timm
+import torch
+from filelock import FileLock
+
+from tests.support import CLASSES, NARROW, same_tensors
+from timm_freq import FPCM, InputError
+from timm_freq.models import label_names, read_provenance
+from timm_freq.training import load_config, train
+from timm_freq.training.recipe import packaged_recipes
+from timm_freq.training.signals import Interrupted
+from timm_freq.training.trainer import Trainer
+
+
+@pytest.fixture
+def run(fake_cifar, tmp_path):
+    """Train a narrow network for two epochs of five steps."""
+
+    def run(experiment="run", recipe=None, **overrides):
+        settings = {"data_dir": fake_cifar, "output": tmp_path, "experiment": experiment, "device": "cpu"}
+        settings |= {"model_kwargs": NARROW, "epochs": 2, "batch_size": 16, "attack_steps": 1, "warmup_epochs": 0.2}
+        return train(load_config(recipe, settings | overrides))
+
+    return run
+
+
+def summary(folder):
+    with (folder / "summary.csv").open() as file:
+        return [
+            {key: float(value) for key, value in row.items() if key != "train_seconds"} for row in csv.DictReader(file)
+        ]
+
+
+def checkpoint(folder, name="last.pth.tar"):
+    return torch.load(folder / name, weights_only=True)
+
+
+def test_a_run_learns_and_exports_a_model_that_knows_its_training(run):
+    folder = run(epochs=25, attack="n-fgsm", eps="2/255", opt="adamw", lr=0.02)
+    assert summary(folder)[-1]["eval_robust_top1"] >= 70
+    model = timm.create_model(f"local-dir:{folder / 'export'}", pretrained=True)
+    provenance = read_provenance(model)
+    assert (provenance.attack, provenance.eps, provenance.started_from) == ("n-fgsm", 2 / 255, None)
+    assert label_names(model) == CLASSES
+
+
+def test_the_best_full_size_epoch_is_exported_with_its_average(run, monkeypatch):
+    monkeypatch.setattr(Trainer, "_validate", lambda self, epoch: (99, [90, 30, 50, 40][epoch]))
+    folder = run(epochs=4, epoch_sizes=[16], model_ema=True)
+    best = checkpoint(folder, "model_best.pth.tar")
+    assert (best["epoch"], checkpoint(folder)["epoch"]) == (2, 3)
+    exported = timm.create_model(f"local-dir:{folder / 'export'}", pretrained=True).state_dict()
+    assert same_tensors(exported, best["state_dict_ema"])
+    assert not same_tensors(exported, best["state_dict"])
+    model = timm.create_model("fpcm_resnet18", **NARROW, checkpoint_path=folder / "model_best.pth.tar")
+    assert same_tensors(exported, model.state_dict())
+
+
+def crash():
+    raise MemoryError
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"attack": "n-fgsm", "opt": "nmuon", "lr": 0.003, "amp": True, "model_ema": True, "epoch_sizes": [16]},
+        {"objective": "trades", "model_kwargs": NARROW | {"drop_rate": 0.2}},
+    ],
+)
+def test_resuming_is_bit_for_bit_after_signals_crashes_and_pauses(settings, run, monkeypatch):
+    straight = run("straight", **settings)
+    stops = {
+        2: lambda: signal.raise_signal(signal.SIGINT),
+        4: crash,
+        5: lambda: signal.raise_signal(signal.SIGTERM),  # Between an epoch's last step and its validation.
+        8: crash,
+    }
+    step = Trainer._train_step
+
+    def step_then_stop(self, *arguments):
+        step(self, *arguments)
+        stops.pop(self.progress.step, lambda: None)()
+
+    monkeypatch.setattr(Trainer, "_train_step", step_then_stop)
+    folder, handler = straight.with_name("broken"), signal.getsignal(signal.SIGTERM)
+    for error, saved_step, minutes in [(Interrupted, 2, 9), (MemoryError, 3, 0), (Interrupted, 5, 9)]:
+        with pytest.raises(error):
+            run("broken", resume="auto", save_minutes=minutes, **settings)
+        assert checkpoint(folder)["progress"]["step"] == saved_step
+    assert len(summary(run("broken", resume="auto", stop_epoch=1, **settings))) == 1
+    with pytest.raises(MemoryError):
+        run("broken", resume="auto", save_minutes=0, **settings)
+    train(load_config(str(folder / "args.yaml"), {"resume": folder / "last.pth.tar"}))
+
+    assert summary(folder) == summary(straight)
+    assert same_tensors(checkpoint(folder)["state_dict"], checkpoint(straight)["state_dict"])
+    assert (folder / "export/model.safetensors").read_bytes() == (straight / "export/model.safetensors").read_bytes()
+    assert signal.getsignal(signal.SIGTERM) == handler
+
+
+def test_the_attack_sees_the_scheduled_cutoff_and_validation_the_resting_one(run, monkeypatch):
+    seen, forward = set(), FPCM.forward
+
+    def recording(self, x):
+        seen.add((len(x), self.cutoff.item()))
+        return forward(self, x)
+
+    monkeypatch.setattr(FPCM, "forward", recording)
+    folder = run(validation_batch_size=10)
+    assert {beta for batch, beta in seen if batch == 16} == {5 / 16, 1 / 8}
+    assert {beta for batch, beta in seen if batch != 16} == {1 / 8}
+
+    seen.clear()
+    tuned = run("tuned", model=f"local-dir:{folder / 'export'}", lr=0, warmup_lr=0)
+    assert {beta for _, beta in seen} == {1 / 8}
+    assert torch.equal(*(checkpoint(each, "model_best.pth.tar")["state_dict"]["fc.weight"] for each in (folder, tuned)))
+    assert str(folder) not in (tuned / "export/config.json").read_text()
+
+
+def test_a_run_never_overwrites_another(run):
+    folder = run(epochs=1)
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    for overrides, message in [
+        ({}, "holds another run's files"),
+        ({"resume": "auto", "lr": 0.5}, "lr was 0.1 and is now 0.5"),
+        ({"resume": folder / "model_best.pth.tar"}, "--initial-checkpoint"),
+        ({"resume": folder / "absent"}, "no checkpoint"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            run(epochs=1, **overrides)
+    with FileLock(folder / ".lock"), pytest.raises(InputError, match="another process"):
+        run(epochs=1, resume="auto")
+    assert all(path.read_bytes() == content for path, content in before.items() if path.name != ".lock")
+
+
+def test_a_truncated_checkpoint_is_named(run):
+    last = run(stop_epoch=1) / "last.pth.tar"
+    last.write_bytes(last.read_bytes()[:5000])
+    with pytest.raises(InputError, match=r"last\.pth\.tar is truncated"):
+        run(resume="auto")
+
+
+def test_a_diverged_step_does_not_reach_the_checkpoint(run, tmp_path):
+    with pytest.raises(InputError, match="lower --lr"):
+        run(lr=1e30, save_minutes=0)
+    assert all(tensor.isfinite().all() for tensor in checkpoint(tmp_path / "run")["state_dict"].values())
+
+
+@pytest.mark.parametrize("recipe", packaged_recipes())
+def test_packaged_recipes_take_real_steps(recipe, run):
+    narrow = {"depth": 10, "width": 1} if "wrn" in recipe else NARROW
+    folder = run(recipe=recipe, model_kwargs=narrow, epochs=load_config(recipe).epochs, stop_epoch=1)
+    assert checkpoint(folder)["progress"]["step"] == 5
+    assert 0 < summary(folder)[0]["train_loss"] < 10
+
+
+def test_a_stock_timm_model_exports_with_the_size_it_trained_on(run):
+    folder = run(model="test_resnet", model_kwargs={}, attack="none", epochs=1)
+    cfg = json.loads((folder / "export/config.json").read_text())["pretrained_cfg"]
+    assert (cfg["input_size"], cfg["crop_pct"]) == ([3, 32, 32], 1.0)

@@ -1,0 +1,59 @@
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from tests.support import narrow_resnet
+from timm_freq import PixelModel
+from timm_freq.training import AdversarialTask, TrainConfig
+
+
+def reference_loss(model, images, labels, objective):
+    """PGD-AT and TRADES written out from their definitions, with three steps of 2/255."""
+
+    def kl(clean, adversarial):
+        return (clean.softmax(1) * (clean.log_softmax(1) - adversarial.log_softmax(1))).sum()
+
+    def project(x):
+        return (images + (x - images).clamp(-8 / 255, 8 / 255)).clamp(0, 1)
+
+    model.eval()
+    if objective == "trades":
+        x = project(images + 0.001 * torch.randn_like(images))
+    else:
+        x = project(images + torch.empty_like(images).uniform_(-8 / 255, 8 / 255))
+    for _ in range(3):
+        x = x.detach().requires_grad_()
+        loss = kl(model(images).detach(), model(x)) if objective == "trades" else F.cross_entropy(model(x), labels)
+        x = project(x.detach() + 2 / 255 * torch.autograd.grad(loss, x)[0].sign())
+    model.train()
+    if objective == "ce":
+        return F.cross_entropy(model(x), labels)
+    clean = model(images)
+    return F.cross_entropy(clean, labels) + 6 * kl(clean, model(x)) / len(images)
+
+
+@pytest.mark.parametrize("objective", ["ce", "trades"])
+def test_loss_and_gradients_match_the_definition(objective):
+    linear = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 16), torch.nn.BatchNorm1d(16))
+    model = PixelModel(linear, (0.5,) * 3, (0.02,) * 3)
+    reference = copy.deepcopy(model)
+    images, labels = 0.45 + 0.1 * torch.rand(8, 3, 4, 4), torch.arange(8)
+    attack = TrainConfig(objective=objective, attack_steps=3, attack_step_size=2 / 255).make_attack()
+    torch.manual_seed(1)
+    loss = AdversarialTask(model, attack, trades_weight=6 if objective == "trades" else None)(images, labels)["loss"]
+    torch.manual_seed(1)
+    expected = reference_loss(reference, images, labels, objective)
+    torch.testing.assert_close(loss, expected)
+    torch.testing.assert_close(
+        torch.autograd.grad(loss, list(model.parameters())), torch.autograd.grad(expected, list(reference.parameters()))
+    )
+
+
+@pytest.mark.parametrize(("eps", "weight"), [(0, 6), (8 / 255, 0)])
+def test_trades_reduces_to_clean_cross_entropy(eps, weight):
+    model, images, labels = PixelModel(narrow_resnet()), torch.rand(4, 3, 16, 16), torch.arange(4)
+    attack = TrainConfig(objective="trades", eps=eps, attack_steps=1).make_attack()
+    loss = AdversarialTask(model, attack, trades_weight=weight)(images, labels)["loss"]
+    torch.testing.assert_close(loss, F.cross_entropy(model(images), labels))

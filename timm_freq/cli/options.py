@@ -1,0 +1,24 @@
+"""Flags that several commands share."""
+
+import argparse
+
+from torch import nn
+
+from timm_freq.models import open_model
+from timm_freq.runtime import resolve_device
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1; got {text!r}")
+    return int(text)
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, help="a timm name, local-dir:PATH or hf-hub:OWNER/NAME")
+    parser.add_argument("--device", default="auto", help="a torch device (default: CUDA if there is one)")
+
+
+def load_model(args: argparse.Namespace) -> nn.Module:
+    device = resolve_device(args.device)
+    return open_model(args.model).to(device).eval()

@@ -1,0 +1,48 @@
+"""Train a model against an attack."""
+
+import argparse
+from dataclasses import MISSING, fields
+from typing import Any, Literal, get_args, get_origin
+
+from timm.utils import ParseKwargs
+
+from timm_freq.errors import InputError
+from timm_freq.training import TrainConfig, load_config, train
+from timm_freq.training.recipe import packaged_recipes, setting_type
+
+_SHORT_FLAGS = {"batch_size": ["-b"], "validation_batch_size": ["-vb"]}
+
+
+class _KeyValues(ParseKwargs):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        try:
+            ParseKwargs.__call__(self, parser, namespace, values, option_string)
+        except (ValueError, SyntaxError):
+            raise InputError(f"{option_string} takes KEY=VALUE pairs; got {' '.join(values)}") from None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-c", "--config", metavar="RECIPE", help=f"a YAML file, or one of: {', '.join(packaged_recipes())}"
+    )
+    for setting in fields(TrainConfig):
+        kind, text = setting_type(setting.name), setting.metadata["help"]
+        options: dict[str, Any] = {}
+        if kind is bool:
+            options["action"] = argparse.BooleanOptionalAction
+        elif get_origin(kind) is dict:
+            options |= {"action": _KeyValues, "nargs": "*", "metavar": "KEY=VALUE"}
+        elif get_origin(kind) is tuple:
+            options |= {"nargs": "*", "metavar": "N"}
+        elif get_origin(kind) is Literal:
+            options["choices"] = get_args(kind)
+        if setting.default not in (MISSING, None, "", ()):
+            text += f" (default: {setting.default})"
+        flags = [*_SHORT_FLAGS.get(setting.name, []), f"--{setting.name.replace('_', '-')}"]
+        # Flags that were not given stay absent, so that the recipe's values stand.
+        parser.add_argument(*flags, default=argparse.SUPPRESS, help=text, **options)
+
+
+def run(args: argparse.Namespace) -> None:
+    overrides = {name: value for name, value in vars(args).items() if name not in ("command", "config")}
+    print(train(load_config(args.config, overrides)))

@@ -1,0 +1,119 @@
+"""The settings of a training run. Names shared with timm's train.py have timm's meanings."""
+
+# ruff: noqa: RUF009  # _option returns a dataclass field.
+
+import math
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from timm_freq.adversarial import NFGSM, PGD, Attack, Norm, Threat, parse_budget
+from timm_freq.errors import InputError
+
+Budget = Annotated[float, parse_budget]
+
+
+def _option(default: Any, text: str, *, low: float | None = None, high: float = math.inf, free: bool = False) -> Any:
+    """A setting with its help text and inclusive range. A `free` one may change when a run resumes."""
+    metadata = {"help": text, "range": None if low is None else (low, high), "free": free}
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig:
+    """One field per recipe key and command-line flag."""
+
+    data_dir: str = _option("", "folder that holds cifar-10-batches-py", free=True)
+    dataset: Literal["torch/cifar10"] = _option("torch/cifar10", "the data set")
+    dataset_download: bool = _option(False, "download the data set if it is absent", free=True)
+    crop_padding: int = _option(4, "largest random shift, in pixels", low=0, high=16)
+    hflip: float = _option(0.5, "probability of a horizontal flip", low=0, high=1)
+    epoch_sizes: tuple[int, ...] = _option((), "a smaller image size for each of the first epochs", low=8)
+
+    model: str = _option("fpcm_resnet18", "a timm name, local-dir:PATH or hf-hub:OWNER/NAME")
+    pretrained: bool = _option(False, "start from the model's weights; local-dir: and hf-hub: models always do")
+    initial_checkpoint: str = _option("", "start from the weights in this file")
+    model_kwargs: dict[str, Any] = _option({}, "constructor arguments, as KEY=VALUE")
+    cutoff_schedule: bool | None = _option(None, "lower FPCM's beta from 1/2 (default: only from random weights)")
+
+    attack: Literal["none", "n-fgsm", "pgd"] = _option("pgd", "who makes the training examples")
+    objective: Literal["ce", "trades"] = _option("ce", "what is minimised")
+    norm: Norm = _option("linf", "the threat's norm")
+    eps: Budget | None = _option(None, "the budget, in [0, 1] pixel units (default: 8/255 for linf)")
+    attack_steps: int = _option(10, "PGD's steps", low=1)
+    attack_step_size: Budget | None = _option(None, "the attack's step (default: follows from eps)")
+    attack_noise: float = _option(2.0, "N-FGSM's noise, in multiples of eps", low=0)
+    trades_weight: float = _option(6.0, "weight of TRADES' KL term", low=0)
+    smoothing: float = _option(0.0, "label smoothing", low=0, high=1)
+
+    epochs: int = _option(30, "number of epochs", low=1)
+    batch_size: int = _option(128, "training batch size", low=2)
+    validation_batch_size: int = _option(128, "validation batch size", low=1)
+    opt: str = _option("sgd", "a timm optimiser")
+    opt_kwargs: dict[str, Any] = _option({}, "optimiser arguments, as KEY=VALUE")
+    lr: float = _option(0.1, "peak learning rate", low=0)
+    momentum: float = _option(0.9, "optimiser momentum", low=0, high=1)
+    weight_decay: float = _option(5e-4, "weight decay; biases and norm layers are spared", low=0)
+    clip_grad: float | None = _option(None, "largest gradient norm", low=0)
+    sched: Literal["cosine", "multistep", "step", "poly", "wsd", "constant"] = _option(
+        "cosine", "a timm schedule, advanced after every step"
+    )
+    warmup_epochs: float = _option(1.0, "length of the linear warm-up", low=0)
+    warmup_lr: float = _option(1e-5, "learning rate at the first step", low=0)
+    min_lr: float = _option(0.0, "learning rate at the last step", low=0)
+    decay_epochs: float | None = _option(None, "step: epochs between drops; wsd: length of the decay", low=0)
+    decay_milestones: tuple[int, ...] = _option((), "multistep: the epochs of the drops", low=0)
+    decay_rate: float = _option(0.1, "factor of each drop; poly: the power", low=0)
+    lr_decay_fn: Literal["linear", "cosine", "1-sqrt"] | None = _option(None, "wsd: shape of the decay")
+    model_ema: bool = _option(False, "validate and export a moving average of the weights")
+    model_ema_decay: float = _option(0.995, "the average's decay per step", low=0, high=1)
+
+    amp: bool = _option(False, "run the network in bfloat16")
+    amp_dtype: Literal["bfloat16"] = _option("bfloat16", "not float16, in which attack gradients underflow")
+    channels_last: bool = _option(True, "use the channels_last memory format")
+    device: str = _option("auto", "a torch device; auto takes CUDA if there is one", free=True)
+    seed: int = _option(42, "seed of the weights, the order, the augmentation and the attacks", low=0, high=2**32 - 1)
+
+    eval_metric: Literal["robust_top1", "top1"] | None = _option(
+        None, "held-out score that picks the best epoch (default: robust_top1, or top1 without an attack)"
+    )
+    output: str = _option("output/train", "folder of runs", free=True)
+    experiment: str = _option("", "this run's folder in --output (default: the time and the model)", free=True)
+    resume: str = _option("", "a run's last.pth.tar, or auto for that of --experiment", free=True)
+    stop_epoch: int | None = _option(None, "pause once this many epochs are done", low=1, free=True)
+    save_minutes: float = _option(3.0, "time between saves of last.pth.tar", low=0, free=True)
+
+    def __post_init__(self) -> None:
+        for name, setting in self.__dataclass_fields__.items():
+            value = getattr(self, name)
+            if setting.metadata["range"] and value is not None:
+                low, high = setting.metadata["range"]
+                for item in value if isinstance(value, tuple) else (value,):
+                    if not (low <= item <= high and math.isfinite(item)):
+                        wanted = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+                        raise InputError(f"{name} must be {wanted}; got {item}")
+        if self.objective == "trades" and self.attack == "none":
+            raise InputError("TRADES compares clean and attacked images, so it needs --attack pgd or n-fgsm")
+        if len(self.epoch_sizes) >= self.epochs:
+            raise InputError(f"epoch_sizes covers all {self.epochs} epochs; the last one must run at full size")
+        if self.sched == "multistep" and not self.decay_milestones:
+            raise InputError("--sched multistep needs --decay-milestones")
+        self.make_attack()
+
+    @property
+    def threat(self) -> Threat:
+        return Threat.of(self.norm, self.eps)
+
+    @property
+    def metric(self) -> str:
+        return self.eval_metric or ("top1" if self.attack == "none" else "robust_top1")
+
+    def make_attack(self) -> Attack | None:
+        threat = self.threat
+        if self.attack == "n-fgsm":
+            return NFGSM(threat=threat, step_size=self.attack_step_size, noise=self.attack_noise)
+        if self.attack == "pgd":
+            start_std = 0.001 if self.objective == "trades" else None
+            return PGD(threat=threat, steps=self.attack_steps, step_size=self.attack_step_size, start_std=start_std)
+        return None
