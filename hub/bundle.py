@@ -9,9 +9,11 @@ from pathlib import Path
 import torch
 import yaml
 
-from timm_freq import weights
+from timm_freq import PixelModel, weights
+from timm_freq.evaluation import weights_sha256
 from timm_freq.models import label_names, open_model, read_provenance, save_folder
-from timm_freq.training import TrainConfig
+from timm_freq.training import load_config
+from timm_freq.training.run_folder import LAST, load_checkpoint
 
 
 def main() -> None:
@@ -20,10 +22,17 @@ def main() -> None:
     parser.add_argument("name", help="ARCHITECTURE.TAG")
     args = parser.parse_args()
     folder, records = weights.ROOT / args.name, Path(__file__).parent / args.name
-    if records.exists():
+    if records.exists() or (folder / "model.safetensors").exists():
         parser.error(f"{args.name} is taken: a tag names one set of weights for ever")
+    config = load_config(str(args.run / "args.yaml"))
+    if load_checkpoint(args.run / LAST, config)["epoch"] + 1 < config.epochs:
+        parser.error(f"{args.run} has not finished")
 
     model = open_model(f"local-dir:{args.run / 'export'}")
+    by_name = open_model(args.name.partition(".")[0], pretrained=False)
+    by_name.load_state_dict(model.state_dict())
+    if weights_sha256(PixelModel(by_name)) != weights_sha256(PixelModel(model)):
+        parser.error("the run's arguments or preprocessing are not the entry point's, which a tag would use")
     names, provenance = label_names(model), read_provenance(model)
     assert names and provenance, "training writes both"
     save_folder(model, folder, label_names=names, provenance=provenance, dtype=torch.float16)
@@ -31,8 +40,7 @@ def main() -> None:
     (folder / "model.sha256").write_text(f"{digest}  model.safetensors\n")
 
     # Every setting that decides the result, defaults included. The free ones only hold this machine's paths.
-    settings = yaml.safe_load((args.run / "args.yaml").read_bytes())
-    recipe = {setting.name: settings[setting.name] for setting in fields(TrainConfig) if not setting.metadata["free"]}
+    recipe = {setting.name: getattr(config, setting.name) for setting in fields(config) if not setting.metadata["free"]}
     records.mkdir()
     (records / "recipe.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None))
     shutil.copy(args.run / "summary.csv", records)

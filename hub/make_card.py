@@ -24,9 +24,10 @@ def _figure(accuracy: float, count: int) -> str:
 
 def table(records: list[ResultRecord]) -> str:
     rows = ["| Attack | Test images | Clean (95% interval) | Robust (95% interval) |", "|---|---|---|---|"]
+    for accuracy, count in {(record.split_clean_accuracy, record.split_num_samples) for record in records}:
+        if accuracy is not None and count:
+            rows.append(f"| None | all {count:,} | {_figure(accuracy, count)} | |")
     for record in records:
-        if record.split_clean_accuracy is not None and (count := record.split_num_samples):
-            rows.insert(2, f"| None | all {count:,} | {_figure(record.split_clean_accuracy, count)} | |")
         count = record.num_samples
         clean, robust = (_figure(accuracy, count) for accuracy in (record.clean_accuracy, record.robust_accuracy))
         attack = f"{suite_title(record.attacks)}, {record.threat}"
@@ -39,17 +40,18 @@ def commands(name: str, records: list[ResultRecord]) -> str:
     for record in records:
         attack = next(suite for suite, attacks in SUITES.items() if attacks == record.attacks)
         steps = ", ".join(f"{accuracy:.1f}% after {stage}" for stage, accuracy in record.accuracy_after.items())
+        subset = "" if record.subset == "all" else f"--subset {record.subset} "
         lines += [
             f"# {steps}; {record.seconds / 60:.1f} min on {record.hardware}",
             f"timm-freq eval --model {name} --data-dir DIR --attack {attack} --seed {record.seed} \\",
-            f"    --subset {record.subset} --num-samples {record.num_samples} -b {record.batch_size}",
+            f"    {subset}--num-samples {record.num_samples} -b {record.batch_size}",
         ]
     return "\n".join([*lines, "```"])
 
 
 def refreshed(page: Path) -> str:
     """The page's text with each `<!-- generated: BLOCK -->` up to date for the default weights."""
-    name = timm.list_pretrained("fpcm_resnet18")[0]
+    name = f"fpcm_resnet18.{timm.get_pretrained_cfg_value('fpcm_resnet18', 'tag')}"
     records = load_records(name)
     blocks = {"table": table(records), "commands": commands(name, records)}
     pattern = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

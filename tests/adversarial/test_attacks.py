@@ -32,6 +32,12 @@ def test_pgd_stays_in_the_ball_and_the_box(threat, order, dual, start_std):
     assert not threat.allows(images - 1e-3, images).any()
 
 
+@pytest.mark.parametrize("eps", [0.5, 3])
+def test_a_projected_large_image_is_allowed(eps):
+    threat, images = Threat(norm="l2", eps=eps), interior_images(4, size=224)
+    assert threat.allows(threat.project(images + 0.1 * torch.randn_like(images).sign(), images), images).all()
+
+
 def test_l2_steps_survive_tiny_and_zero_gradients():
     grad = torch.stack([torch.full((3, 4, 4), 1e-30), torch.zeros(3, 4, 4)])
     torch.testing.assert_close(Threat(norm="l2").ascent(grad).flatten(1).norm(dim=1), torch.tensor([1.0, 0.0]))

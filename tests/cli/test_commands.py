@@ -18,10 +18,11 @@ def always(index, num_classes=10):
 
 def test_train_then_eval_then_predict(cli, fake_cifar, tmp_path):
     kwargs = [f"{key}={value}" for key, value in NARROW.items()]
-    flags = ["--epochs", 1, "-b", 40, "--attack", "n-fgsm", "--eps", "4/255", "--model-kwargs", *kwargs]
+    flags = ["--epochs", 1, "-b", 40, "--attack", "n-fgsm", "--eps", "4/255", "--model-kwargs", "fpcm=false", *kwargs]
     status, out, _ = cli("train", "--data-dir", fake_cifar, "--output", tmp_path / "runs", *flags)
     assert status == 0
     model, results = f"local-dir:{out.strip()}/export", tmp_path / "new" / "r.json"
+    assert not any("fpcm" in key for key in timm.create_model(model, pretrained=True).state_dict())
 
     flags = ["--attack", "pgd", "--num-samples", 20, "--results-file", results]
     status, out, err = cli("eval", "--model", model, "--data-dir", fake_cifar, *flags)
@@ -66,6 +67,7 @@ SHARED_MISTAKES = [
     (["--data-dir", "absent"], "absent does not exist"),
     (["--model", "fpcm_resnet19"], "Unknown model"),
     (["--model", "local-dir:absent"], "absent"),
+    (["--model", "runs/first/export"], "local-dir:runs/first/export"),
     (["--device", "abacus"], "abacus"),
     (["--mixup", "0.2"], "--mixup"),
 ]
@@ -77,6 +79,10 @@ SHARED_MISTAKES = [
         *SHARED_MISTAKES,
         (["-c", "absent.yaml"], "neither a file nor one of: resnet18_nfgsm_c10"),
         (["--opt", "sdg"], "--opt sdg"),
+        (["--opt", "adahessian"], "second derivatives"),
+        (["--sched", "step", "--decay-epochs", "0"], "above 0"),
+        (["--model-kwargs", "fpcm=no"], "True or False"),
+        (["--model-kwargs", "global_pool=mean"], "pool"),
         (["--model-kwargs", "beta"], "KEY=VALUE"),
         (["--model-kwargs", "bta=1"], "bta"),
         (["--initial-checkpoint", "absent.pth"], "absent.pth"),

@@ -9,7 +9,7 @@ from pyautoattack import AutoAttack
 from scipy.stats import binomtest
 
 from tests.support import interior_images, linear_model, narrow_resnet, same_tensors
-from timm_freq import InputError, PixelModel, ResultRecord, evaluate
+from timm_freq import InputError, PixelModel, ResultRecord, evaluate, set_cutoff
 from timm_freq.evaluation import suite_title, weights_sha256, wilson_interval
 from timm_freq.evaluation.stages import Stage
 
@@ -57,6 +57,28 @@ def test_autoattack_spends_the_standard_suites_budget_and_gets_its_score():
     assert ours == pytest.approx(sum(passes), rel=0.02)
     assert 0 < record.robust_accuracy == 100 * int((predicted == labels).sum()) / 24
     assert suite_title(record.attacks) == "AutoAttack" != suite_title(record.attacks[:2])
+
+
+def test_takes_a_stream_and_a_network_that_flattens_with_view():
+    class Network(torch.nn.Conv2d):
+        def forward(self, x):
+            return super().forward(x).view(len(x), -1)
+
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return zip(images, model(images).argmax(1), strict=True)
+
+    model, images = PixelModel(Network(3, 2, 3), (0,), (1,)), interior_images(6)
+    record = evaluate(model, torch.utils.data.DataLoader(Stream(), batch_size=4), attack="pgd")
+    assert (record.clean_accuracy, record.num_samples) == (100, 6)
+
+
+def test_a_model_in_mid_schedule_is_scored_at_rest():
+    model, seen = narrow_resnet(), set()
+    model.layer1.fpcm.register_forward_hook(lambda layer, *_: seen.add(layer.cutoff.item()))
+    set_cutoff(model, 0)
+    evaluate(model, [(torch.rand(2, 3, 8, 8), torch.arange(2))], attack="pgd")
+    assert (seen, model.layer1.fpcm.cutoff) == ({1 / 8}, 1 / 2)
 
 
 def test_a_zero_budget_gives_the_clean_accuracy():
@@ -127,6 +149,7 @@ def test_a_killed_evaluation_resumes_to_the_same_record_and_only_with_the_same_i
     [
         (lambda x, y: [], "no images"),
         (lambda x, y: [(x * 255, y)], r"\[0, 1\]"),
+        (lambda x, y: [(x[:, :1], y)], "takes 3 channels"),
         (lambda x, y: [(x, y + 5)], "classes are 0 to 4"),
         (lambda x, y: [(x, y[:, None])], "one integer an image"),
     ],

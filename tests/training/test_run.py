@@ -8,7 +8,8 @@ import torch
 from filelock import FileLock
 
 from tests.support import CLASSES, NARROW, same_tensors
-from timm_freq import FPCM, InputError
+from timm_freq import FPCM, InputError, PixelModel
+from timm_freq.evaluation import weights_sha256
 from timm_freq.models import label_names, read_provenance
 from timm_freq.training import load_config, train
 from timm_freq.training.recipe import packaged_recipes
@@ -103,22 +104,38 @@ def test_resuming_is_bit_for_bit_after_signals_crashes_and_pauses(settings, run,
 
 
 def test_the_attack_sees_the_scheduled_cutoff_and_validation_the_resting_one(run, monkeypatch):
-    seen, forward = set(), FPCM.forward
+    seen, forward = [], FPCM.forward
 
     def recording(self, x):
-        seen.add((len(x), self.cutoff.item()))
+        seen.append((len(x), self.cutoff.item()))
         return forward(self, x)
 
     monkeypatch.setattr(FPCM, "forward", recording)
     folder = run(validation_batch_size=10)
-    assert {beta for batch, beta in seen if batch == 16} == {5 / 16, 1 / 8}
+    calls = 5 * 2 * 4  # An epoch's steps, times the attack's pass and the loss's, times the layers.
+    assert [beta for batch, beta in seen if batch == 16] == [5 / 16] * calls + [1 / 8] * calls
     assert {beta for batch, beta in seen if batch != 16} == {1 / 8}
 
     seen.clear()
     tuned = run("tuned", model=f"local-dir:{folder / 'export'}", lr=0, warmup_lr=0)
     assert {beta for _, beta in seen} == {1 / 8}
     assert torch.equal(*(checkpoint(each, "model_best.pth.tar")["state_dict"]["fc.weight"] for each in (folder, tuned)))
-    assert str(folder) not in (tuned / "export/config.json").read_text()
+    first, second = (timm.create_model(f"local-dir:{each / 'export'}", pretrained=True) for each in (folder, tuned))
+    assert read_provenance(second).started_from == f"sha256:{weights_sha256(PixelModel(first))}"
+
+
+def test_a_fine_tuning_run_resumes_without_its_first_weights(run):
+    start = run(epochs=1) / "export/model.safetensors"
+    config = run("tuned", initial_checkpoint=start, stop_epoch=1) / "export/config.json"
+    origin = json.loads(config.read_text())["timm_freq"]["started_from"]
+    start.unlink()
+    assert len(summary(run("tuned", initial_checkpoint=start, resume="auto"))) == 2
+    assert json.loads(config.read_text())["timm_freq"]["started_from"] == origin
+
+
+def test_a_pause_before_full_size_exports_the_best_so_far_at_its_own_size(run):
+    model = timm.create_model(f"local-dir:{run(epoch_sizes=[16], stop_epoch=1) / 'export'}", pretrained=True)
+    assert (model.pretrained_cfg["input_size"], read_provenance(model).resolution) == ((3, 16, 16), [16, 16])
 
 
 def test_a_run_never_overwrites_another(run):
@@ -132,6 +149,8 @@ def test_a_run_never_overwrites_another(run):
     ]:
         with pytest.raises(InputError, match=message):
             run(epochs=1, **overrides)
+    with pytest.raises(InputError, match="resumes in its own folder"):
+        run("fork", epochs=1, resume=folder / "last.pth.tar")
     with FileLock(folder / ".lock"), pytest.raises(InputError, match="another process"):
         run(epochs=1, resume="auto")
     assert all(path.read_bytes() == content for path, content in before.items() if path.name != ".lock")

@@ -50,6 +50,8 @@ class PixelModel(nn.Module):
             self.register_buffer(name, statistic, persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
+        if self.mean.shape[1] not in (1, pixels.shape[1]):  # One grey channel would broadcast to three.
+            raise InputError(f"the model takes {self.mean.shape[1]} channels; got shape {tuple(pixels.shape)}")
         # A region per call: autocast caches cast weights, and would miss changes made inside a longer one.
         with torch.autocast(pixels.device.type, self.amp_dtype) if self.amp_dtype else nullcontext():
             logits: Tensor = self.model((pixels - self.mean) / self.std)

@@ -27,7 +27,7 @@ def check_pixels(images: Tensor) -> None:
     low, high = (value.item() for value in images.aminmax())
     if not (images.is_floating_point() and 0 <= low <= high <= 1):
         raise InputError(
-            f"images must be floating-point pixels in [0, 1]; got {images.dtype} from {low:.4g} to {high:.4g}. "
+            f"images must be floating-point pixels in [0, 1]; got {images.dtype} from {low:.8g} to {high:.8g}. "
             "Divide 0-255 values by 255, and leave normalisation to PixelModel"
         )
 
@@ -95,6 +95,6 @@ class Threat:
     def allows(self, adversarial: Tensor, clean: Tensor) -> Tensor:
         """For each image, whether it lies in [0, 1] and, up to fp32 rounding, in the ball."""
         order, rounding = (float("inf"), 1e-6) if self.norm == "linf" else (2, 1e-5 * (1 + self.eps))
-        distance: Tensor = torch.linalg.vector_norm((adversarial - clean).flatten(1), order, dim=1)
+        distance: Tensor = torch.linalg.vector_norm((adversarial - clean).flatten(1).cpu().double(), order, dim=1)
         in_box = ((adversarial >= 0) & (adversarial <= 1)).flatten(1).all(1)
-        return in_box & (distance <= self.eps + rounding)
+        return in_box & (distance <= self.eps + rounding).to(in_box.device)

@@ -65,13 +65,14 @@ def run(args: argparse.Namespace) -> None:
     )
     subset = "all" if sample is split else args.subset
     record = replace(record, dataset=args.dataset, split=args.split, subset=subset, warnings=warnings + record.warnings)
+    _print_attack(record)
     if sample is split:
         record = replace(record, split_clean_accuracy=record.clean_accuracy, split_num_samples=len(split))
     elif not args.skip_whole_split:
         logger.info("Classifying all %d clean images", len(split))
         whole = clean_accuracy(model, split.batches(args.batch_size))
         record = replace(record, split_clean_accuracy=whole, split_num_samples=len(split))
-    _print(record)
+        _print_accuracy("Clean, whole split", whole, len(split))
     if progress_file:
         record.save(args.results_file)
         progress_file.unlink()
@@ -117,6 +118,7 @@ def _sample(split: ImageSet, args: argparse.Namespace, *, on_cpu: bool) -> Image
 
 def _progress_file(results_file: Path | None) -> Path | None:
     if results_file is None:
+        logger.info("Without --results-file nothing is saved, and an interrupted evaluation starts again")
         return None
     if results_file.exists():
         raise InputError(f"{results_file} exists; delete it or choose another --results-file")
@@ -124,16 +126,14 @@ def _progress_file(results_file: Path | None) -> Path | None:
     return results_file.with_name(f"{results_file.name}.progress")
 
 
-def _print(record: ResultRecord) -> None:
-    rows = [
-        ("Clean", record.clean_accuracy, record.num_samples),
-        (f"Robust, {suite_title(record.attacks)}", record.robust_accuracy, record.num_samples),
-    ]
-    if record.split_clean_accuracy is not None and record.split_num_samples and record.subset != "all":
-        rows.append(("Clean, whole split", record.split_clean_accuracy, record.split_num_samples))
+def _print_attack(record: ResultRecord) -> None:
     print(f"{record.model} on {record.dataset} {record.split} ({record.subset}), {record.threat}")
-    for title, accuracy, count in rows:
-        low, high = wilson_interval(accuracy, count)
-        print(f"{title:<26}{accuracy:6.2f}%  (95% interval {low:.1f} to {high:.1f}, {count} images)")
     for warning in record.warnings:
         print(f"Warning: {warning}")
+    _print_accuracy("Clean", record.clean_accuracy, record.num_samples)
+    _print_accuracy(f"Robust, {suite_title(record.attacks)}", record.robust_accuracy, record.num_samples)
+
+
+def _print_accuracy(title: str, accuracy: float, count: int) -> None:
+    low, high = wilson_interval(accuracy, count)
+    print(f"{title:<26}{accuracy:6.2f}%  (95% interval {low:.1f} to {high:.1f}, {count} images)", flush=True)

@@ -19,6 +19,10 @@ class _KeyValues(ParseKwargs):
             ParseKwargs.__call__(self, parser, namespace, values, option_string)
         except (ValueError, SyntaxError):
             raise InputError(f"{option_string} takes KEY=VALUE pairs; got {' '.join(values)}") from None
+        # timm keeps `fpcm=false` as text, which would count as true.
+        words = {"true": True, "false": False}
+        pairs = getattr(namespace, self.dest)
+        pairs |= {key: words.get(value.lower(), value) for key, value in pairs.items() if isinstance(value, str)}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 
 from importlib.resources import files
 from pathlib import Path
+from urllib.error import URLError
 
 import numpy as np
 import torch
@@ -31,7 +32,9 @@ def load_cifar10(data_dir: str | Path, split: str, *, download: bool = False) ->
         raise InputError(f"the data folder {data_dir} does not exist; add --dataset-download to fetch CIFAR-10 into it")
     try:
         source = CIFAR10(root, train=split != "test", download=download)
-    except RuntimeError:
+    except (RuntimeError, URLError) as error:
+        if download:
+            raise InputError(f"cannot download CIFAR-10 into {root}: {error}") from None
         raise InputError(
             f"{root / CIFAR10.base_folder} is missing or damaged; add --dataset-download to fetch CIFAR-10"
         ) from None

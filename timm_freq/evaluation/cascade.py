@@ -3,10 +3,11 @@
 import copy
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from itertools import chain
+from operator import length_hint
 from pathlib import Path
 
 import torch
@@ -18,6 +19,7 @@ from timm_freq.errors import InputError
 from timm_freq.evaluation.journal import BatchResult, Journal
 from timm_freq.evaluation.record import ResultRecord, weights_sha256
 from timm_freq.evaluation.stages import AttackName, Stage, plan
+from timm_freq.layers import set_cutoff
 from timm_freq.runtime import describe_hardware
 from timm_freq.seeding import derive_seed
 from timm_freq.version import __version__
@@ -58,7 +60,7 @@ def evaluate(
         names, digest = [stage.name for stage in stages], weights_sha256(scored)
         settings = {"weights": digest, "norm": norm, "eps": threat.eps, "attacks": names, "seed": seed}
         journal = Journal(Path(progress_file) if progress_file else None, settings)
-        batch_count = len(loader) if isinstance(loader, Sized) else None
+        batch_count = length_hint(loader) or None
         if batch_count:
             _announce(scored, first_images, stages, batch_count, journal)
         with tqdm(desc="Attacking", total=batch_count and batch_count * len(stages), leave=False, disable=None) as bar:
@@ -119,13 +121,14 @@ def _scoring(model: nn.Module) -> Iterator[PixelModel]:
         torch.inference_mode(False),
         torch.no_grad(),
         torch.autocast(device.type, enabled=False),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
         torch.random.fork_rng(range(torch.cuda.device_count()) if device.type == "cuda" else []),
     ):
         scored = copy.deepcopy(pixel_model).float().eval().requires_grad_(False)
         scored.amp_dtype = None
-        for layer in scored.modules():
-            if isinstance(layer, nn.Conv2d):
-                layer.to(memory_format=torch.channels_last)
+        set_cutoff(scored, 1.0)  # The model at rest is the one that the hash names.
+        if hasattr(scored.model, "pretrained_cfg"):  # Other networks may flatten their maps with `view`.
+            scored.to(memory_format=torch.channels_last)
         yield scored
 
 

@@ -60,6 +60,8 @@ def check_tensors(state_dict: Mapping[str, Tensor], model: nn.Module, *, adapted
 
 def build(model_class: type[nn.Module], name: str, pretrained: bool, *, taps: int, **kwargs: Any) -> nn.Module:
     """Build a registered model that has `taps` feature levels."""
+    if not isinstance(kwargs["fpcm"], bool):
+        raise InputError(f"fpcm must be True or False; got {kwargs['fpcm']!r}")
     cfg = resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))
     if pretrained and not (cfg.has_weights or cfg.state_dict):
         raise InputError(

@@ -1,6 +1,5 @@
 """Open any timm model by the string that a user typed, with one-line errors."""
 
-import pickle
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ def open_model(name: str, *, pretrained: bool = True, **kwargs: Any) -> nn.Modul
         model: nn.Module = timm.create_model(name, pretrained=pretrained, **kwargs)
     except InputError:
         raise
-    except (RuntimeError, ValueError, TypeError, KeyError, OSError, SafetensorError) as error:
+    except (RuntimeError, ValueError, TypeError, KeyError, AssertionError, OSError, SafetensorError) as error:
         raise InputError(f"cannot open the model {name}: {' '.join(str(error).split())[:400]}") from error
     return model
 
@@ -30,7 +29,7 @@ def load_weights(model: nn.Module, path: str | Path) -> None:
         raise InputError(f"there is no weights file at {path}")
     try:
         state_dict = load_state_dict(str(path))
-    except (RuntimeError, OSError, EOFError, KeyError, IndexError, pickle.UnpicklingError, SafetensorError) as error:
+    except Exception as error:  # Each kind of damage raises its own type, in torch, pickle or safetensors.
         raise InputError(f"{path} is truncated, or is not a file of plain tensors") from error
     check_tensors(state_dict, model)
     model.load_state_dict(state_dict)

@@ -99,6 +99,8 @@ class TrainConfig:
             raise InputError(f"epoch_sizes covers all {self.epochs} epochs; the last one must run at full size")
         if self.sched == "multistep" and not self.decay_milestones:
             raise InputError("--sched multistep needs --decay-milestones")
+        if self.decay_epochs == 0:
+            raise InputError("decay_epochs must be above 0")
         self.make_attack()
 
     @property

@@ -10,10 +10,11 @@ from torch import nn
 from timm_freq.adversarial import PixelModel
 from timm_freq.data import ImageSet, load_cifar10
 from timm_freq.errors import InputError
+from timm_freq.evaluation import weights_sha256
 from timm_freq.models import Provenance, label_names, load_weights, open_model, save_folder
 from timm_freq.runtime import resolve_device
 from timm_freq.training.config import TrainConfig
-from timm_freq.training.run_folder import BEST, choose_folder, claim, load_checkpoint
+from timm_freq.training.run_folder import BEST, LAST, choose_folder, claim, load_checkpoint
 from timm_freq.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -27,21 +28,14 @@ def train(config: TrainConfig) -> Path:
         raise InputError("--data-dir is needed: the folder that holds, or is to hold, cifar-10-batches-py")
     train_set = load_cifar10(config.data_dir, "train", download=config.dataset_download)
     held_out = load_cifar10(config.data_dir, "val")
-    model = _create_model(config, train_set).to(device)
+    model = _create_model(config, train_set, resuming=(folder / LAST).exists()).to(device)
     if config.channels_last:
         model.to(memory_format=torch.channels_last)
     pixel_model = PixelModel(model, amp_dtype=torch.bfloat16 if config.amp else None)
-    from_scratch = _starting_weights(config) is None
-    cutoff_schedule = from_scratch if config.cutoff_schedule is None else config.cutoff_schedule
-    trainer = Trainer(config, pixel_model, train_set, held_out, folder, cutoff_schedule=cutoff_schedule)
+    trainer = Trainer(config, pixel_model, train_set, held_out, folder, started_from=_origin(pixel_model, config))
     with claim(folder, config):
-        logger.info(
-            "Training %s in %s on %s: %d images, %d held out; attack %s, %s",
-            *(config.model, folder, device, len(train_set), len(held_out), config.attack, config.threat),
-        )
         trainer.fit()
-        if (folder / BEST).exists():
-            _export(model, config, train_set, folder)
+        _export(model, config, train_set, folder)
     return folder
 
 
@@ -50,22 +44,25 @@ def _loads_pretrained(config: TrainConfig) -> bool:
     return config.pretrained or ":" in config.model
 
 
-def _starting_weights(config: TrainConfig) -> str | None:
-    """The origin of the first weights, without local paths, since it is published with the model."""
-    if config.initial_checkpoint:
-        return Path(config.initial_checkpoint).name
-    if config.model.startswith("local-dir:"):
-        return f"local-dir:{Path(config.model.removeprefix('local-dir:')).name}"
-    return config.model if _loads_pretrained(config) else None
+def _origin(pixel_model: PixelModel, config: TrainConfig) -> str | None:
+    """Name the first weights, unless they are random. It is published with the model, so it holds no local path."""
+    if config.initial_checkpoint or config.model.startswith("local-dir:"):
+        return f"sha256:{weights_sha256(pixel_model)}"
+    if config.model.startswith("hf-hub:"):
+        return config.model
+    cfg: Any = pixel_model.model.pretrained_cfg
+    return ".".join(filter(None, (cfg["architecture"], cfg.get("tag")))) if config.pretrained else None
 
 
-def _create_model(config: TrainConfig, train_set: ImageSet) -> nn.Module:
+def _create_model(config: TrainConfig, train_set: ImageSet, *, resuming: bool) -> nn.Module:
+    """A resumed run has every tensor in its checkpoint, so it does not need its first weights any more."""
     torch.manual_seed(config.seed)
-    arguments: dict[str, Any] = {**config.model_kwargs, "num_classes": len(train_set.label_names)}
-    model = open_model(config.model, pretrained=_loads_pretrained(config), **arguments)
-    if config.initial_checkpoint:
+    pretrained = _loads_pretrained(config) and not resuming
+    arguments = {**config.model_kwargs, "num_classes": len(train_set.label_names), "pretrained": pretrained}
+    model = open_model(config.model, **arguments)
+    if config.initial_checkpoint and not resuming:
         load_weights(model, config.initial_checkpoint)
-    elif _loads_pretrained(config) and label_names(model) not in (None, train_set.label_names):
+    elif pretrained and label_names(model) not in (None, train_set.label_names):
         model.reset_classifier(model.num_classes)  # type: ignore[operator]  # The head was trained for other classes.
     _check_input_sizes(model, config, train_set)
     return model
@@ -84,7 +81,8 @@ def _check_input_sizes(model: nn.Module, config: TrainConfig, train_set: ImageSe
 def _export(model: nn.Module, config: TrainConfig, train_set: ImageSet, folder: Path) -> None:
     best = load_checkpoint(folder / BEST, config)
     model.load_state_dict(best["state_dict_ema" if config.model_ema else "state_dict"])
-    input_size = tuple(train_set.images.shape[1:])
+    size = best["progress"]["history"][-1]["img_size"]
+    input_size = (train_set.images.shape[1], size, size)
     provenance = Provenance(
         attack=config.attack,
         objective=config.objective,
@@ -94,7 +92,7 @@ def _export(model: nn.Module, config: TrainConfig, train_set: ImageSet, folder: 
         dataset=config.dataset,
         train_split="train",
         held_out_split="val",
-        started_from=_starting_weights(config),
+        started_from=best["started_from"],
         epoch=best["epoch"],
         selected_by=config.metric,
     )

@@ -33,10 +33,15 @@ def choose_folder(config: TrainConfig) -> Path:
             raise InputError(f"there is no checkpoint to resume at {checkpoint}")
         if checkpoint.name != LAST:
             raise InputError(f"--resume takes a run's {LAST}; start from {checkpoint} with --initial-checkpoint")
+        if config.experiment and Path(config.output, config.experiment).resolve() != checkpoint.parent.resolve():
+            raise InputError(f"a run resumes in its own folder, {checkpoint.parent}; leave out --experiment")
         return checkpoint.parent
     if config.resume and not config.experiment:
         raise InputError("--resume auto needs --experiment, to know which run is meant")
-    name = config.experiment or f"{datetime.now():%Y%m%d-%H%M%S}-{safe_model_name(config.model)[-60:]}"
+    name = (
+        config.experiment
+        or f"{datetime.now():%Y%m%d-%H%M%S}-{safe_model_name(config.model, remove_source=False)[-60:]}"
+    )
     folder = Path(config.output) / name
     _refuse_other_runs(folder, config)
     return folder
@@ -58,7 +63,8 @@ def claim(folder: Path, config: TrainConfig) -> Iterator[None]:
 def _refuse_other_runs(folder: Path, config: TrainConfig) -> None:
     used = folder.exists() and any(path.name not in (_LOCK, f"{LAST}.tmp") for path in folder.iterdir())
     if used and not (config.resume and (folder / LAST).is_file()):
-        raise InputError(f"{folder} holds another run's files; choose another --experiment, or add --resume auto")
+        advice = ", or add --resume auto" if (folder / LAST).is_file() else ""
+        raise InputError(f"{folder} holds another run's files; choose another --experiment{advice}")
 
 
 def save_checkpoint(path: Path, config: TrainConfig, state: dict[str, Any]) -> None:

@@ -38,7 +38,6 @@ class Progress:
     loss_sum: float = 0.0
     correct: int = 0
     seconds: float = 0.0
-    best_score: float = -1.0
     history: list[dict[str, float]] = field(default_factory=list)
 
 
@@ -53,10 +52,11 @@ class Trainer:
         held_out: ImageSet,
         folder: Path,
         *,
-        cutoff_schedule: bool,
+        started_from: str | None,
     ) -> None:
         self.config, self.train_set, self.held_out, self.folder = config, train_set, held_out, folder
-        self.cutoff_schedule = cutoff_schedule
+        self.started_from = started_from
+        self.cutoff_schedule = started_from is None if config.cutoff_schedule is None else config.cutoff_schedule
         self.steps_per_epoch = len(train_set) // config.batch_size
         if self.steps_per_epoch == 0:
             raise InputError(f"batch_size is {config.batch_size}, but there are {len(train_set)} training images")
@@ -87,8 +87,10 @@ class Trainer:
                 step_on_epochs=False,
                 updates_per_epoch=self.steps_per_epoch,
             )
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, AssertionError, ImportError) as error:
             raise InputError(f"cannot set up --opt {config.opt} with --sched {config.sched}: {error}") from None
+        if getattr(self.optimizer, "is_second_order", False):
+            raise InputError(f"--opt {config.opt} needs second derivatives, which this loop does not keep")
         self.progress = Progress()
         self._signals: list[int] = []
         self._saved_at = time.monotonic()
@@ -101,7 +103,19 @@ class Trainer:
                 self._restore()
             else:
                 self._save(LAST)
-            write_text(self.folder / "args.yaml", dump_config(replace(config, resume="", stop_epoch=None)))
+            recipe = replace(config, experiment="", resume="", stop_epoch=None)  # By itself it starts a new run.
+            write_text(self.folder / "args.yaml", dump_config(recipe))
+            logger.info(
+                "Training %s in %s on %s, from step %d of %d: %d images, %d held out; attack %s, %s",
+                *(
+                    config.model,
+                    self.folder,
+                    self.task.device,
+                    self.progress.step,
+                    self.steps_per_epoch * config.epochs,
+                ),
+                *(len(self.train_set), len(self.held_out), config.attack, config.threat),
+            )
             for epoch in range(len(self.progress.history), min(config.epochs, config.stop_epoch or config.epochs)):
                 self._train_epoch(epoch)
                 self._finish_epoch(epoch, *self._validate(epoch))
@@ -139,7 +153,10 @@ class Trainer:
             self.optimizer.zero_grad()
             result["loss"].backward()
         if not math.isfinite(loss := result["loss"].item()):
-            raise InputError(f"the loss is {loss} at step {progress.step}; lower --lr or set --clip-grad")
+            raise InputError(
+                f"the loss is {loss} at step {progress.step}. Start a new run with a lower --lr or with --clip-grad; "
+                f"--initial-checkpoint takes the checkpoints in {self.folder}"
+            )
         if config.clip_grad:
             torch.nn.utils.clip_grad_norm_(task.get_clip_parameters(), config.clip_grad)
         self.optimizer.step()
@@ -183,10 +200,8 @@ class Trainer:
             "lr": self.optimizer.param_groups[0]["lr"],
             "train_seconds": round(progress.seconds, 1),
         }
-        # A score at a smaller size is not a score of the model that users get.
-        is_best = epoch >= len(config.epoch_sizes) and row[f"eval_{config.metric}"] >= progress.best_score
-        best_score = row[f"eval_{config.metric}"] if is_best else progress.best_score
-        self.progress = Progress(step=progress.step, best_score=best_score, history=[*progress.history, row])
+        self.progress = Progress(step=progress.step, history=[*progress.history, row])
+        is_best = row is max(self.progress.history, key=self._rank)
         if is_best:
             self._save(BEST)
         self._save(LAST)
@@ -196,6 +211,10 @@ class Trainer:
             *(epoch + 1, config.epochs, row["train_loss"], clean, robust),
             *(self.steps_per_epoch * config.batch_size / progress.seconds, " (best)" if is_best else ""),
         )
+
+    def _rank(self, row: dict[str, float]) -> tuple[bool, float, float]:
+        """A score at a smaller size stands only until there is one at the size that users get. Ties go to the later."""
+        return row["epoch"] >= len(self.config.epoch_sizes), row[f"eval_{self.config.metric}"], row["epoch"]
 
     def _save_if_due(self) -> None:
         if self._signals:
@@ -208,6 +227,7 @@ class Trainer:
     def _save(self, name: str) -> None:
         state = {
             "arch": self.config.model,
+            "started_from": self.started_from,
             "epoch": len(self.progress.history) - 1,
             "progress": asdict(self.progress),
             "optimizer": self.optimizer.state_dict(),
@@ -224,6 +244,6 @@ class Trainer:
             self.task.load_checkpoint_state(checkpoint["state_dict_ema"], ema=True)
         self.optimizer.load_state_dict(checkpoint["optimizer"])
         self.progress = Progress(**checkpoint["progress"])
+        self.started_from = checkpoint["started_from"]
         if self.progress.history:
             write_summary(self.folder, self.progress.history)
-        logger.info("Resuming at step %d of %d", self.progress.step, self.steps_per_epoch * self.config.epochs)
