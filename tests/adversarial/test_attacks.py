@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from tests.support import interior_images, linear_model, narrow_resnet, same_tensors
-from timm_freq import NFGSM, PGD, InputError, PixelModel, Threat
-from timm_freq.adversarial import kl_divergence, parse_budget
+from timm_freq import FGSM, NFGSM, PGD, InputError, PixelModel, Threat
+from timm_freq.adversarial import parse_budget
 
 THREATS = [(Threat(eps=8 / 255), float("inf"), 1), (Threat(norm="l2", eps=0.2), 2, 2)]
 
@@ -61,7 +61,7 @@ def test_nfgsm_is_uniform_noise_plus_one_unprojected_sign_step():
     assert noise.std().item() == pytest.approx(2 * eps / 3**0.5, rel=0.02)
 
 
-@pytest.mark.parametrize("attack", [NFGSM(), PGD(steps=2)])
+@pytest.mark.parametrize("attack", [FGSM(), NFGSM(), PGD(steps=2)])
 def test_an_attack_leaves_the_model_alone_and_returns_fp32(attack):
     model = PixelModel(narrow_resnet(), amp_dtype=torch.bfloat16).eval()
     before = copy.deepcopy(model.state_dict())
@@ -73,7 +73,7 @@ def test_an_attack_leaves_the_model_alone_and_returns_fp32(attack):
     assert all(parameter.grad is None for parameter in model.parameters())
 
 
-@pytest.mark.parametrize("attack", [NFGSM(), PGD()])
+@pytest.mark.parametrize("attack", [FGSM(), NFGSM(), PGD()])
 @pytest.mark.parametrize(
     "spoil", [lambda x: x * 255, lambda x: x - 0.5, lambda x: x.byte(), lambda x: x * float("nan"), lambda x: x[0]]
 )
@@ -98,16 +98,8 @@ def test_budgets_read_as_written():
             parse_budget(text)
 
 
-def test_kl_matches_torch_distributions_with_gradients_on_both_sides():
-    logits = [torch.randn(6, 5, requires_grad=True) for _ in range(2)]
-    expected = torch.distributions.kl_divergence(*(torch.distributions.Categorical(logits=z) for z in logits)).mean()
-    found = kl_divergence(*logits)
-    torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(torch.autograd.grad(found, logits), torch.autograd.grad(expected, logits))
-
-
-def test_kl_is_finite_at_a_logit_gap_of_120():
-    clean = torch.tensor([[120.0, 0.0]], requires_grad=True)
-    loss = kl_divergence(clean, -clean)
-    assert loss.item() == pytest.approx(120)
-    assert torch.autograd.grad(loss, clean)[0].isfinite().all()
+@pytest.mark.parametrize(("threat", "order", "dual"), THREATS)
+def test_fgsm_lowers_a_linear_margin_by_the_dual_norm(threat, order, dual):
+    model, images = linear_model(2), interior_images(4)
+    drop = (model(images) - model(FGSM(threat=threat)(model, images, torch.zeros(4, dtype=torch.long)))).diff().neg()
+    torch.testing.assert_close(drop, (threat.eps * model.model[1].weight.diff(dim=0).norm(dual)).expand(4, 1))

@@ -41,7 +41,7 @@ def test_a_model_built_on_the_meta_device_gets_its_cutoff_back():
 
 @pytest.mark.parametrize("name", list(SIZES)[1:])
 def test_models_without_weights_say_how_to_make_them(name):
-    with pytest.raises(InputError, match=f"no pretrained weights yet.*train -c wrn_trades_c10 --model {name}"):
+    with pytest.raises(InputError, match=f"no pretrained weights yet.*train -c wrn_trades_awp_c10 --model {name}"):
         timm.create_model(name, pretrained=True)
 
 

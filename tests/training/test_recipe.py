@@ -39,6 +39,10 @@ def test_a_recipe_reads_as_people_write_it_and_overrides_win(encoding, tmp_path)
         ("norm: l2", "needs its own eps"),
         ("{norm: l2, eps: 0.5, attack: n-fgsm}", "Linf only"),
         ("{attack: none, objective: trades}", "TRADES"),
+        ("{attack: none, objective: mart}", "MART"),
+        ("{attack: fgsm, objective: trades}", "no gradient"),
+        ("{awp: true, epochs: 5, awp_warmup_epochs: 10}", "never start"),
+        ("las_eps: [4, 8]", "4/255"),
         ("{epochs: 2, epoch_sizes: [16, 16]}", "full size"),
     ],
 )

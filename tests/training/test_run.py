@@ -23,7 +23,14 @@ def run(fake_cifar, tmp_path):
 
     def run(experiment="run", recipe=None, **overrides):
         settings = {"data_dir": fake_cifar, "output": tmp_path, "experiment": experiment, "device": "cpu"}
-        settings |= {"model_kwargs": NARROW, "epochs": 2, "batch_size": 16, "attack_steps": 1, "warmup_epochs": 0.2}
+        settings |= {
+            "model_kwargs": NARROW,
+            "epochs": 2,
+            "batch_size": 16,
+            "attack_steps": 1,
+            "las_width": 4,
+            "warmup_epochs": 0.2,
+        }
         return train(load_config(recipe, settings | overrides))
 
     return run
@@ -50,7 +57,7 @@ def test_a_run_learns_and_exports_a_model_that_knows_its_training(run):
 
 
 def test_the_best_full_size_epoch_is_exported_with_its_average(run, monkeypatch):
-    monkeypatch.setattr(Trainer, "_validate", lambda self, epoch: (99, [90, 30, 50, 40][epoch]))
+    monkeypatch.setattr(Trainer, "_validate", lambda self, epoch: (99, [90, 35, 50, 40][epoch]))
     folder = run(epochs=4, epoch_sizes=[16], model_ema=True)
     best = checkpoint(folder, "model_best.pth.tar")
     assert (best["epoch"], checkpoint(folder)["epoch"]) == (2, 3)
@@ -70,6 +77,7 @@ def crash():
     [
         {"attack": "n-fgsm", "opt": "nmuon", "lr": 0.003, "amp": True, "model_ema": True, "epoch_sizes": [16]},
         {"objective": "trades", "model_kwargs": NARROW | {"drop_rate": 0.2}},
+        {"attack": "las", "awp": True, "las_steps": [1, 2], "las_interval": 3, "las_lr": 0.1, "model_ema": True},
     ],
 )
 def test_resuming_is_bit_for_bit_after_signals_crashes_and_pauses(settings, run, monkeypatch):
@@ -99,6 +107,7 @@ def test_resuming_is_bit_for_bit_after_signals_crashes_and_pauses(settings, run,
 
     assert summary(folder) == summary(straight)
     assert same_tensors(checkpoint(folder)["state_dict"], checkpoint(straight)["state_dict"])
+    assert repr(checkpoint(folder).get("task_state")) == repr(checkpoint(straight).get("task_state"))
     assert (folder / "export/model.safetensors").read_bytes() == (straight / "export/model.safetensors").read_bytes()
     assert signal.getsignal(signal.SIGTERM) == handler
 
@@ -172,9 +181,25 @@ def test_a_diverged_step_does_not_reach_the_checkpoint(run, tmp_path):
 @pytest.mark.parametrize("recipe", packaged_recipes())
 def test_packaged_recipes_take_real_steps(recipe, run):
     narrow = {"depth": 10, "width": 1} if "wrn" in recipe else NARROW
-    folder = run(recipe=recipe, model_kwargs=narrow, epochs=load_config(recipe).epochs, stop_epoch=1)
-    assert checkpoint(folder)["progress"]["step"] == 5
+    quick = {"batch_size": 40, "epoch_sizes": [8], "awp_warmup_epochs": 0, "stop_epoch": 1}
+    folder = run(recipe=recipe, model_kwargs=narrow, epochs=load_config(recipe).epochs, **quick)
+    assert checkpoint(folder)["progress"]["step"] == 2
     assert 0 < summary(folder)[0]["train_loss"] < 10
+
+
+@pytest.mark.parametrize("objective", ["ce", "trades", "mart"])
+@pytest.mark.parametrize(("attack", "norm"), [("n-fgsm", "linf"), ("pgd", "l2"), ("las", "l2"), ("las", "linf")])
+def test_attacks_and_objectives_combine_with_awp(attack, norm, objective, run):
+    method = {"attack": attack, "norm": norm, "eps": 0.03, "objective": objective, "awp": True, "las_steps": [2]}
+    (row,) = summary(run(batch_size=40, epoch_sizes=[8], stop_epoch=1, **method))
+    assert 0 < row["train_loss"] < 10
+    assert row.get("train_las_steps") == (2 if attack == "las" else None)
+
+
+def test_a_collapse_is_reported_and_never_becomes_the_best(run, monkeypatch, caplog):
+    monkeypatch.setattr(Trainer, "_validate", lambda self, epoch: [(70, 40), (90, 2)][epoch])
+    assert checkpoint(run(attack="fgsm", eval_metric="top1", epoch_sizes=[16]), "model_best.pth.tar")["epoch"] == 0
+    assert "catastrophic overfitting. Epoch 1 stays the best" in caplog.text
 
 
 def test_a_stock_timm_model_exports_with_the_size_it_trained_on(run):

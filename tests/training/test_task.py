@@ -6,6 +6,7 @@ import torch.nn.functional as F
 
 from tests.support import narrow_resnet
 from timm_freq import PixelModel
+from timm_freq.adversarial import TRADES, Objective
 from timm_freq.training import AdversarialTask, TrainConfig
 
 
@@ -42,7 +43,7 @@ def test_loss_and_gradients_match_the_definition(objective):
     images, labels = 0.45 + 0.1 * torch.rand(8, 3, 4, 4), torch.arange(8)
     attack = TrainConfig(objective=objective, attack_steps=3, attack_step_size=2 / 255).make_attack()
     torch.manual_seed(1)
-    loss = AdversarialTask(model, attack, trades_weight=6 if objective == "trades" else None)(images, labels)["loss"]
+    loss = AdversarialTask(model, attack, TRADES() if objective == "trades" else Objective())(images, labels)["loss"]
     torch.manual_seed(1)
     expected = reference_loss(reference, images, labels, objective)
     torch.testing.assert_close(loss, expected)
@@ -55,5 +56,5 @@ def test_loss_and_gradients_match_the_definition(objective):
 def test_trades_reduces_to_clean_cross_entropy(eps, weight):
     model, images, labels = PixelModel(narrow_resnet()), torch.rand(4, 3, 16, 16), torch.arange(4)
     attack = TrainConfig(objective="trades", eps=eps, attack_steps=1).make_attack()
-    loss = AdversarialTask(model, attack, trades_weight=weight)(images, labels)["loss"]
+    loss = AdversarialTask(model, attack, TRADES(weight=weight))(images, labels)["loss"]
     torch.testing.assert_close(loss, F.cross_entropy(model(images), labels))

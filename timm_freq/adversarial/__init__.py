@@ -1,20 +1,28 @@
-"""Threat models, attacks and objectives. Everything here works in [0, 1] pixels."""
+"""Threat models, attacks, objectives and weight perturbation. Everything here works in [0, 1] pixels."""
 
-from timm_freq.adversarial.attacks import NFGSM, PGD, Attack, Classifier
-from timm_freq.adversarial.objectives import kl_divergence
+from timm_freq.adversarial.attacks import FGSM, NFGSM, PGD, Attack, Strategy
+from timm_freq.adversarial.awp import perturb_weights
+from timm_freq.adversarial.las import StrategyPolicy, StrategySpace
+from timm_freq.adversarial.objectives import MART, TRADES, Objective
 from timm_freq.adversarial.pixel_model import PixelModel, eval_mode
 from timm_freq.adversarial.threat import Norm, Threat, check_pixels, parse_budget
 
 __all__ = [
+    "FGSM",
+    "MART",
     "NFGSM",
     "PGD",
+    "TRADES",
     "Attack",
-    "Classifier",
     "Norm",
+    "Objective",
     "PixelModel",
+    "Strategy",
+    "StrategyPolicy",
+    "StrategySpace",
     "Threat",
     "check_pixels",
     "eval_mode",
-    "kl_divergence",
     "parse_budget",
+    "perturb_weights",
 ]

@@ -6,6 +6,7 @@ labels (B,) or probabilities (B, K). The caller chooses the model's mode, and no
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +17,14 @@ from timm_freq.errors import InputError
 
 Classifier = Callable[[Tensor], Tensor]
 Attack = Callable[[Classifier, Tensor, Tensor], Tensor]
+
+
+class Strategy(NamedTuple):
+    """PGD's settings for each image, as three tensors (B,)."""
+
+    eps: Tensor
+    step_size: Tensor
+    steps: Tensor
 
 
 def _as_pixels(images: Tensor) -> Tensor:
@@ -30,6 +39,22 @@ def _logits_and_gradient(model: Classifier, images: Tensor, targets: Tensor) -> 
     # A sum keeps each image's gradient independent of the batch size.
     (grad,) = torch.autograd.grad(F.cross_entropy(logits, targets, reduction="sum"), images)
     return logits.detach(), grad
+
+
+@dataclass(frozen=True, kw_only=True)
+class FGSM:
+    """One step from the clean image (Goodfellow et al., 2015). `step_size` defaults to eps."""
+
+    threat: Threat = Threat()
+    step_size: float | None = None
+
+    def __post_init__(self) -> None:
+        _check_step_size(self.step_size, self.threat)
+
+    def __call__(self, model: Classifier, images: Tensor, targets: Tensor) -> Tensor:
+        clean = _as_pixels(images)
+        _, grad = _logits_and_gradient(model, clean, targets)
+        return self.threat.project(clean + (self.step_size or self.threat.eps) * self.threat.ascent(grad), clean)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +119,18 @@ class PGD:
             if len(active) == 0:
                 break
             adversarial[active] = self._step(adversarial[active], grad[correct], clean[active])
+        return adversarial
+
+    def following(self, strategy: Strategy, model: Classifier, images: Tensor, targets: Tensor) -> Tensor:
+        """Give each image its own budget, step size and step count. Finished images leave the batch."""
+        clean = _as_pixels(images)
+        eps, step_size = strategy.eps.view(-1, 1, 1, 1), strategy.step_size.view(-1, 1, 1, 1)
+        adversarial = self.threat.project(self._start(clean), clean, eps)
+        for step in range(int(strategy.steps.max())):
+            active = strategy.steps > step
+            _, grad = _logits_and_gradient(model, adversarial[active], targets[active])
+            moved = adversarial[active] + step_size[active] * self.threat.ascent(grad)
+            adversarial[active] = self.threat.project(moved, clean[active], eps[active])
         return adversarial
 
     def _start(self, clean: Tensor) -> Tensor:

@@ -1,13 +1,76 @@
-"""Training losses on clean and adversarial logits."""
+"""What training minimises.
 
+An objective maps a model of pixels, clean and adversarial images, and labels to the batch's mean loss and the
+adversarial logits. Clean and adversarial images take separate passes: one joint batch would mix their batch-norm
+statistics. Gradients flow through both.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from timm_freq.adversarial.attacks import Classifier
+
 
 def kl_divergence(clean_logits: Tensor, adversarial_logits: Tensor) -> Tensor:
-    """The batch mean of KL(p(clean) || p(adversarial)), with a gradient through both sides, as TRADES has it.
-
-    It is computed on log-probabilities, because probabilities underflow to NaN at large logit gaps.
-    """
+    """KL(p(clean) || p(adversarial)) for each image, on log-probabilities, since probabilities underflow to NaN."""
     clean, adversarial = clean_logits.log_softmax(1), adversarial_logits.log_softmax(1)
-    return F.kl_div(adversarial, clean, reduction="batchmean", log_target=True)
+    return F.kl_div(adversarial, clean, reduction="none", log_target=True).sum(1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Objective:
+    """Cross-entropy on the adversarial images. `start_std` is the start noise that PGD takes with this objective."""
+
+    smoothing: float = 0.0
+    start_std: ClassVar[float | None] = None
+
+    def attack_targets(self, model: Classifier, images: Tensor, labels: Tensor) -> Tensor:
+        """The targets whose cross-entropy the attack raises."""
+        return labels
+
+    def __call__(self, model: Classifier, clean: Tensor, adversarial: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        logits = model(adversarial)
+        return self._cross_entropy(logits, labels), logits
+
+    def _cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return F.cross_entropy(logits, labels, label_smoothing=self.smoothing)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TRADES(Objective):
+    """Clean cross-entropy plus `weight` times the KL divergence (Zhang et al., 2019)."""
+
+    weight: float = 6.0
+    start_std: ClassVar[float | None] = 0.001
+
+    @torch.no_grad()
+    def attack_targets(self, model: Classifier, images: Tensor, labels: Tensor) -> Tensor:
+        """Cross-entropy against the clean prediction has the gradient of the KL divergence from it."""
+        return model(images).softmax(1)
+
+    def __call__(self, model: Classifier, clean: Tensor, adversarial: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        logits, clean_logits = model(adversarial), model(clean)
+        divergence = kl_divergence(clean_logits, logits).mean()
+        return self._cross_entropy(clean_logits, labels) + self.weight * divergence, logits
+
+
+@dataclass(frozen=True, kw_only=True)
+class MART(Objective):
+    """Cross-entropy, a margin to the likeliest wrong class, and a KL term that is larger where the clean image is
+    misclassified (Wang et al., 2020)."""
+
+    weight: float = 5.0
+    start_std: ClassVar[float | None] = 0.001
+
+    def __call__(self, model: Classifier, clean: Tensor, adversarial: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        logits, clean_logits = model(adversarial), model(clean)
+        rival = logits.scatter(1, labels[:, None], -torch.inf).argmax(1, keepdim=True)
+        # -log(1 - p_rival), in a form that stays finite when p_rival rounds to 1.
+        margin = logits.logsumexp(1) - logits.scatter(1, rival, -torch.inf).logsumexp(1)
+        doubt = 1 - clean_logits.softmax(1).gather(1, labels[:, None])[:, 0]
+        extra = margin + self.weight * doubt * kl_divergence(clean_logits, logits)
+        return self._cross_entropy(logits, labels) + extra.mean(), logits

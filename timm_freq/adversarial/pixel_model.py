@@ -49,6 +49,10 @@ class PixelModel(nn.Module):
             statistic = torch.tensor(values, dtype=torch.float32, device=device).view(1, -1, 1, 1)
             self.register_buffer(name, statistic, persistent=False)
 
+    def around(self, other: nn.Module) -> "PixelModel":
+        """Wrap another model with the same statistics and precision."""
+        return PixelModel(other, self.mean.flatten().tolist(), self.std.flatten().tolist(), amp_dtype=self.amp_dtype)
+
     def forward(self, pixels: Tensor) -> Tensor:
         if self.mean.shape[1] not in (1, pixels.shape[1]):  # One grey channel would broadcast to three.
             raise InputError(f"the model takes {self.mean.shape[1]} channels; got shape {tuple(pixels.shape)}")

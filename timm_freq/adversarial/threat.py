@@ -83,13 +83,14 @@ class Threat:
         grad = grad / grad.abs().amax((1, 2, 3), keepdim=True).clamp_min(tiny)
         return grad / _lengths(grad).clamp_min(tiny)
 
-    def project(self, adversarial: Tensor, clean: Tensor) -> Tensor:
-        """Bring `adversarial` into the ball around `clean`, and into [0, 1]."""
+    def project(self, adversarial: Tensor, clean: Tensor, eps: Tensor | None = None) -> Tensor:
+        """Bring `adversarial` into the ball around `clean`, and into [0, 1]. `eps` (B, 1, 1, 1) sets each radius."""
+        radius = clean.new_tensor(self.eps) if eps is None else eps
         delta = adversarial - clean
         if self.norm == "linf":
-            delta = delta.clamp(-self.eps, self.eps)
+            delta = delta.clamp(-radius, radius)
         else:
-            delta = delta * (self.eps / _lengths(delta).clamp_min(1e-12)).clamp_max(1)
+            delta = delta * (radius / _lengths(delta).clamp_min(1e-12)).clamp_max(1)
         return (clean + delta).clamp(0, 1)
 
     def allows(self, adversarial: Tensor, clean: Tensor) -> Tensor:

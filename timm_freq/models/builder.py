@@ -65,8 +65,8 @@ def build(model_class: type[nn.Module], name: str, pretrained: bool, *, taps: in
     cfg = resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))
     if pretrained and not (cfg.has_weights or cfg.state_dict):
         raise InputError(
-            f"{name} has no pretrained weights yet. Make them with `timm-freq train -c wrn_trades_c10 --model {name} "
-            "--data-dir DIR`, or pass pretrained=False for random ones"
+            f"{name} has no pretrained weights yet. Make them with `timm-freq train -c wrn_trades_awp_c10 "
+            f"--model {name} --data-dir DIR`, or pass pretrained=False for random ones"
         )
     if pretrained and cfg.file:
         weights.verify(cfg.file)

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from timm_freq.adversarial import NFGSM, PGD, Attack, Norm, Threat, parse_budget
+from timm_freq.adversarial import FGSM, MART, NFGSM, PGD, TRADES, Attack, Norm, Objective, Threat, parse_budget
 from timm_freq.errors import InputError
 
 Budget = Annotated[float, parse_budget]
@@ -37,15 +37,30 @@ class TrainConfig:
     model_kwargs: dict[str, Any] = _option({}, "constructor arguments, as KEY=VALUE")
     cutoff_schedule: bool | None = _option(None, "lower FPCM's beta from 1/2 (default: only from random weights)")
 
-    attack: Literal["none", "n-fgsm", "pgd"] = _option("pgd", "who makes the training examples")
-    objective: Literal["ce", "trades"] = _option("ce", "what is minimised")
+    attack: Literal["none", "fgsm", "n-fgsm", "pgd", "las"] = _option("pgd", "who makes the training examples")
+    objective: Literal["ce", "trades", "mart"] = _option("ce", "what is minimised")
     norm: Norm = _option("linf", "the threat's norm")
     eps: Budget | None = _option(None, "the budget, in [0, 1] pixel units (default: 8/255 for linf)")
     attack_steps: int = _option(10, "PGD's steps", low=1)
     attack_step_size: Budget | None = _option(None, "the attack's step (default: follows from eps)")
     attack_noise: float = _option(2.0, "N-FGSM's noise, in multiples of eps", low=0)
     trades_weight: float = _option(6.0, "weight of TRADES' KL term", low=0)
+    mart_weight: float = _option(5.0, "weight of MART's KL term", low=0)
     smoothing: float = _option(0.0, "label smoothing", low=0, high=1)
+    awp: bool = _option(False, "perturb the weights adversarially in each step")
+    awp_gamma: float = _option(0.01, "AWP's step, as a share of each weight tensor's norm", low=0, high=1)
+    awp_warmup_epochs: float = _option(0.0, "epochs before AWP starts", low=0)
+
+    las_policy: Literal["learned", "random"] = _option("learned", "random draws uniformly, as a control")
+    las_eps: tuple[Budget, ...] = _option((), "LAS's budgets (default: 3 to 15 eighths of eps)", low=0)
+    las_step_sizes: tuple[Budget, ...] = _option((), "LAS's step sizes (default: 1 to 5 eighths of eps)", low=0)
+    las_steps: tuple[int, ...] = _option((), "LAS's step counts (default: 3 to 14)", low=1)
+    las_interval: int = _option(20, "steps between updates of the policy", low=1)
+    las_lr: float = _option(1e-4, "the policy's learning rate", low=0)
+    las_width: int = _option(64, "channels in the first stage of the policy's ResNet-18", low=2)
+    las_loss_cap: float = _option(10.0, "cap on the reward's loss term", low=0)
+    las_robust_weight: float = _option(4.0, "weight of the look-ahead's PGD-10 accuracy in the reward", low=0)
+    las_clean_weight: float = _option(2.0, "weight of the look-ahead's clean accuracy in the reward", low=0)
 
     epochs: int = _option(30, "number of epochs", low=1)
     batch_size: int = _option(128, "training batch size", low=2)
@@ -93,8 +108,14 @@ class TrainConfig:
                     if not (low <= item <= high and math.isfinite(item)):
                         wanted = f"at least {low}" if high == math.inf else f"between {low} and {high}"
                         raise InputError(f"{name} must be {wanted}; got {item}")
-        if self.objective == "trades" and self.attack == "none":
-            raise InputError("TRADES compares clean and attacked images, so it needs --attack pgd or n-fgsm")
+        if self.objective != "ce" and self.attack == "none":
+            raise InputError(f"{self.objective.upper()} compares clean and attacked images, so it needs an --attack")
+        if self.objective == "trades" and self.attack == "fgsm":
+            raise InputError("TRADES' attack has no gradient at the clean image, where FGSM starts; use n-fgsm or pgd")
+        if self.awp and self.awp_warmup_epochs >= self.epochs:
+            raise InputError(f"awp_warmup_epochs covers all {self.epochs} epochs, so AWP would never start")
+        for length in (*self.las_eps, *self.las_step_sizes):
+            Threat(norm=self.norm, eps=length)  # Refuses lengths in 255ths.
         if len(self.epoch_sizes) >= self.epochs:
             raise InputError(f"epoch_sizes covers all {self.epochs} epochs; the last one must run at full size")
         if self.sched == "multistep" and not self.decay_milestones:
@@ -111,11 +132,21 @@ class TrainConfig:
     def metric(self) -> str:
         return self.eval_metric or ("top1" if self.attack == "none" else "robust_top1")
 
+    def make_objective(self) -> Objective:
+        if self.objective == "trades":
+            return TRADES(weight=self.trades_weight, smoothing=self.smoothing)
+        if self.objective == "mart":
+            return MART(weight=self.mart_weight, smoothing=self.smoothing)
+        return Objective(smoothing=self.smoothing)
+
     def make_attack(self) -> Attack | None:
+        """None for standard training, and for LAS, which needs the model to be built."""
         threat = self.threat
+        if self.attack == "fgsm":
+            return FGSM(threat=threat, step_size=self.attack_step_size)
         if self.attack == "n-fgsm":
             return NFGSM(threat=threat, step_size=self.attack_step_size, noise=self.attack_noise)
         if self.attack == "pgd":
-            start_std = 0.001 if self.objective == "trades" else None
+            start_std = self.make_objective().start_std
             return PGD(threat=threat, steps=self.attack_steps, step_size=self.attack_step_size, start_std=start_std)
         return None

@@ -1,6 +1,7 @@
 """A whole run: from settings to a model folder."""
 
 import logging
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -100,4 +101,5 @@ def _export(model: nn.Module, config: TrainConfig, train_set: ImageSet, folder: 
     save_folder(
         model, folder / "export", label_names=train_set.label_names, provenance=provenance, data_config=data_config
     )
-    logger.info("Exported epoch %d. Use it with --model local-dir:%s", best["epoch"] + 1, folder / "export")
+    command = ["timm-freq", "eval", "--model", f"local-dir:{folder / 'export'}", "--data-dir", config.data_dir]
+    logger.info("Exported epoch %d. Score it with: %s", best["epoch"] + 1, shlex.join(command))

@@ -38,10 +38,8 @@ def choose_folder(config: TrainConfig) -> Path:
         return checkpoint.parent
     if config.resume and not config.experiment:
         raise InputError("--resume auto needs --experiment, to know which run is meant")
-    name = (
-        config.experiment
-        or f"{datetime.now():%Y%m%d-%H%M%S}-{safe_model_name(config.model, remove_source=False)[-60:]}"
-    )
+    model_name = safe_model_name(config.model, remove_source=False)[-60:]
+    name = config.experiment or f"{datetime.now():%Y%m%d-%H%M%S}-{model_name}"
     folder = Path(config.output) / name
     _refuse_other_runs(folder, config)
     return folder

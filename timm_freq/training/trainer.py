@@ -3,13 +3,13 @@
 import logging
 import math
 import time
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
 from timm.optim import create_optimizer_v2
 from timm.scheduler import create_scheduler_v2
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from timm_freq.adversarial import PGD, PixelModel, eval_mode
@@ -19,26 +19,16 @@ from timm_freq.files import write_text
 from timm_freq.layers import scheduled_cutoff
 from timm_freq.seeding import derive_seed
 from timm_freq.training.config import TrainConfig
+from timm_freq.training.method import create_task
+from timm_freq.training.progress import Progress
 from timm_freq.training.recipe import dump_config
 from timm_freq.training.run_folder import BEST, LAST, load_checkpoint, save_checkpoint, write_summary
 from timm_freq.training.signals import Interrupted, deferred_signals
-from timm_freq.training.task import AdversarialTask
 
 logger = logging.getLogger(__name__)
 
 # Every draw is seeded by the run's seed, one of these and the epoch or step, so a checkpoint needs no random state.
 _ORDER, _STEP, _VALIDATION = range(3)
-
-
-@dataclass
-class Progress:
-    """How far the run is. The sums cover the current epoch, and `history` has a row for each finished one."""
-
-    step: int = 0
-    loss_sum: float = 0.0
-    correct: int = 0
-    seconds: float = 0.0
-    history: list[dict[str, float]] = field(default_factory=list)
 
 
 class Trainer:
@@ -60,19 +50,15 @@ class Trainer:
         self.steps_per_epoch = len(train_set) // config.batch_size
         if self.steps_per_epoch == 0:
             raise InputError(f"batch_size is {config.batch_size}, but there are {len(train_set)} training images")
-        trades_weight = config.trades_weight if config.objective == "trades" else None
-        self.task = AdversarialTask(
-            model, config.make_attack(), trades_weight=trades_weight, smoothing=config.smoothing
+        self.task = create_task(
+            config, model, self.steps_per_epoch, lambda copy: self._create_optimizer(copy, self._lr)
         )
         self.scored_model = model
         if config.model_ema:
             ema = self.task.setup_ema(decay=config.model_ema_decay, use_warmup=True, warmup_power=3 / 4)
-            mean, std = model.mean.flatten().tolist(), model.std.flatten().tolist()
-            self.scored_model = PixelModel(ema.get_submodule("module"), mean, std, amp_dtype=model.amp_dtype)
+            self.scored_model = model.around(ema.get_submodule("module"))
         try:
-            self.optimizer = create_optimizer_v2(
-                model.model, config.opt, config.lr, config.weight_decay, config.momentum, **config.opt_kwargs
-            )
+            self.optimizer = self._create_optimizer(model.model, config.lr)
             self.scheduler, _ = create_scheduler_v2(
                 self.optimizer,
                 config.sched,
@@ -106,15 +92,9 @@ class Trainer:
             recipe = replace(config, experiment="", resume="", stop_epoch=None)  # By itself it starts a new run.
             write_text(self.folder / "args.yaml", dump_config(recipe))
             logger.info(
-                "Training %s in %s on %s, from step %d of %d: %d images, %d held out; attack %s, %s",
-                *(
-                    config.model,
-                    self.folder,
-                    self.task.device,
-                    self.progress.step,
-                    self.steps_per_epoch * config.epochs,
-                ),
-                *(len(self.train_set), len(self.held_out), config.attack, config.threat),
+                f"Training {config.model} in {self.folder} on {self.task.device}, from step {self.progress.step} of "
+                f"{self.steps_per_epoch * config.epochs}: {len(self.train_set)} images, {len(self.held_out)} held out; "
+                f"attack {config.attack}, {config.threat}"
             )
             for epoch in range(len(self.progress.history), min(config.epochs, config.stop_epoch or config.epochs)):
                 self._train_epoch(epoch)
@@ -126,19 +106,13 @@ class Trainer:
         batches = torch.randperm(len(self.train_set), generator=generator).split(config.batch_size)
         done = progress.step - epoch * self.steps_per_epoch
         self.task.pixel_model.train()
-        bar = tqdm(
-            desc=f"Epoch {epoch + 1}/{config.epochs}",
-            total=self.steps_per_epoch,
-            initial=done,
-            leave=False,
-            disable=None,
-        )
-        with bar:
+        title = f"Epoch {epoch + 1}/{config.epochs}"
+        with tqdm(desc=title, total=self.steps_per_epoch, initial=done, leave=False, disable=None) as bar:
             for count, indices in enumerate(batches[done : self.steps_per_epoch], done + 1):
                 started = time.monotonic()
                 self._train_step(epoch, indices)
                 progress.seconds += time.monotonic() - started
-                bar.set_postfix(loss=f"{progress.loss_sum / count:.3f}", refresh=False)
+                bar.set_postfix(loss=f"{progress.sums['loss'] / count:.3f}", refresh=False)
                 bar.update()
                 self._save_if_due()
 
@@ -149,21 +123,28 @@ class Trainer:
         images = crop_and_flip(images, padding=config.crop_padding, hflip=config.hflip)
         self.scheduler.step_update(progress.step)
         with scheduled_cutoff(task.pixel_model, (epoch + 1) / config.epochs if self.cutoff_schedule else 1.0):
-            result = task(resize(images, self._image_size(epoch)), labels)
+            result = task(resize(images, self._image_size(epoch)), labels, progress.step)
             self.optimizer.zero_grad()
             result["loss"].backward()
-        if not math.isfinite(loss := result["loss"].item()):
+            task.restore_weights()
+        grad_norm = torch.nn.utils.clip_grad_norm_(task.get_clip_parameters(), config.clip_grad or math.inf)
+        if not (result["loss"] + grad_norm).isfinite():
             raise InputError(
-                f"the loss is {loss} at step {progress.step}. Start a new run with a lower --lr or with --clip-grad; "
-                f"--initial-checkpoint takes the checkpoints in {self.folder}"
+                f"the loss or its gradient is not finite at step {progress.step}. Start a new run with a lower --lr "
+                f"or with --clip-grad; --initial-checkpoint takes the checkpoints in {self.folder}"
             )
-        if config.clip_grad:
-            torch.nn.utils.clip_grad_norm_(task.get_clip_parameters(), config.clip_grad)
         self.optimizer.step()
-        progress.step += 1
+        result["top1"] = 100 * (result.pop("output").argmax(1) == labels).float().mean()
+        progress.add_step({name: value.item() for name, value in result.items()})
         task.update_ema(step=progress.step)
-        progress.loss_sum += loss
-        progress.correct += int((result["output"].argmax(1) == labels).sum())
+
+    def _create_optimizer(self, model: nn.Module, lr: float) -> torch.optim.Optimizer:
+        config = self.config
+        return create_optimizer_v2(model, config.opt, lr, config.weight_decay, config.momentum, **config.opt_kwargs)
+
+    @property
+    def _lr(self) -> float:
+        return float(self.optimizer.param_groups[0]["lr"])
 
     def _image_size(self, epoch: int) -> tuple[int, int]:
         sizes = self.config.epoch_sizes
@@ -190,31 +171,24 @@ class Trainer:
 
     def _finish_epoch(self, epoch: int, clean: float, robust: float) -> None:
         config, progress = self.config, self.progress
-        row = {
-            "epoch": epoch,
-            "img_size": self._image_size(epoch)[0],
-            "train_loss": round(progress.loss_sum / self.steps_per_epoch, 5),
-            "train_top1": round(100 * progress.correct / (self.steps_per_epoch * config.batch_size), 3),
-            "eval_top1": clean,
-            "eval_robust_top1": robust,
-            "lr": self.optimizer.param_groups[0]["lr"],
-            "train_seconds": round(progress.seconds, 1),
-        }
-        self.progress = Progress(step=progress.step, history=[*progress.history, row])
-        is_best = row is max(self.progress.history, key=self._rank)
-        if is_best:
+        speed = self.steps_per_epoch * config.batch_size / progress.seconds
+        size = self._image_size(epoch)[0]
+        row = progress.add_epoch(self.steps_per_epoch, img_size=size, clean=clean, robust=robust, lr=self._lr)
+        adversarial = config.attack != "none"
+        best = progress.best_epoch(config.metric, first_full_size=len(config.epoch_sizes), adversarial=adversarial)
+        if best == epoch:
             self._save(BEST)
         self._save(LAST)
-        write_summary(self.folder, self.progress.history)
+        write_summary(self.folder, progress.history)
         logger.info(
-            "Epoch %d/%d: loss %.3f, held-out clean %.1f%%, PGD-10 %.1f%%, %.0f images/s%s",
-            *(epoch + 1, config.epochs, row["train_loss"], clean, robust),
-            *(self.steps_per_epoch * config.batch_size / progress.seconds, " (best)" if is_best else ""),
+            f"Epoch {epoch + 1}/{config.epochs}: loss {row['train_loss']:.3f}, held-out clean {clean:.1f}%, "
+            f"PGD-10 {robust:.1f}%, {speed:.0f} images/s{' (best)' if best == epoch else ''}"
         )
-
-    def _rank(self, row: dict[str, float]) -> tuple[bool, float, float]:
-        """A score at a smaller size stands only until there is one at the size that users get. Ties go to the later."""
-        return row["epoch"] >= len(self.config.epoch_sizes), row[f"eval_{self.config.metric}"], row["epoch"]
+        if adversarial and progress.collapsed(epoch):
+            logger.warning(
+                f"Warning: PGD accuracy has collapsed, as in catastrophic overfitting. Epoch {best + 1} stays the "
+                "best. A new run with more attack noise or more attack steps avoids it."
+            )
 
     def _save_if_due(self) -> None:
         if self._signals:
@@ -239,7 +213,7 @@ class Trainer:
 
     def _restore(self) -> None:
         checkpoint = load_checkpoint(self.folder / LAST, self.config)
-        self.task.load_checkpoint_state(checkpoint["state_dict"])
+        self.task.load_checkpoint_state(checkpoint["state_dict"], checkpoint.get("task_state"))
         if self.config.model_ema:
             self.task.load_checkpoint_state(checkpoint["state_dict_ema"], ema=True)
         self.optimizer.load_state_dict(checkpoint["optimizer"])

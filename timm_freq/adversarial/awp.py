@@ -1,0 +1,34 @@
+"""Adversarial weight perturbation (Wu et al., 2020)."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+
+def perturb_weights(model: nn.Module, loss: Callable[[], Tensor], gamma: float) -> Callable[[], None]:
+    """Move each trainable weight tensor up the gradient of `loss()`, by `gamma` times its own norm.
+
+    Biases and norm layers stay, and so do the model's buffers and `.grad`. Call the returned function after the
+    backward pass, and before the optimiser's step, to get the exact weights back.
+    """
+    weights = [parameter for parameter in model.parameters() if parameter.ndim > 1 and parameter.requires_grad]
+    buffers = list(model.buffers())
+    restore_weights, restore_buffers = _snapshot(list(weights)), _snapshot(buffers)
+    gradients = torch.autograd.grad(loss(), weights, materialize_grads=True)
+    restore_buffers()
+    with torch.no_grad():
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.add_(gradient * (gamma * weight.norm() / (gradient.norm() + 1e-20)))
+    return restore_weights
+
+
+def _snapshot(tensors: list[Tensor]) -> Callable[[], None]:
+    copies = [tensor.detach().clone() for tensor in tensors]
+
+    def restore() -> None:
+        with torch.no_grad():
+            for tensor, copy in zip(tensors, copies, strict=True):
+                tensor.copy_(copy)
+
+    return restore
