@@ -17,7 +17,8 @@ def _seeded():
 @pytest.fixture
 def fake_cifar(monkeypatch, tmp_path):
     """A data folder whose CIFAR-10 is 80 training, 20 held-out and 40 test images that are easy to learn."""
-    monkeypatch.setattr(cifar, "CIFAR10", FakeCIFAR10)
+    for name in cifar.READERS:
+        monkeypatch.setitem(cifar.READERS, name, FakeCIFAR10)
     monkeypatch.setattr(cifar, "held_out_indices", lambda: torch.arange(20))
     (tmp_path / "data").mkdir()
     return tmp_path / "data"

@@ -1,10 +1,12 @@
 """Small models and data that several test modules use."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
 import timm
 import torch
+from PIL import Image
 from torch import nn
 
 from timm_freq import PixelModel
@@ -26,6 +28,31 @@ class FakeCIFAR10:
         colours = np.random.default_rng(0).integers(20, 236, (10, 1, 1, 3))
         noise = np.random.default_rng(int(train)).integers(-20, 20, (len(self.targets), 32, 32, 3))
         self.data = (colours[self.targets] + noise).astype(np.uint8)
+
+
+COLOURS = {"blue": (30, 30, 220), "green": (30, 220, 30), "red": (220, 30, 30)}
+
+
+def write_images(folder, count=12, classes=tuple(COLOURS), seed=0):
+    """Class folders of noisy pictures in the colour that names them. Returns `folder`."""
+    rng = np.random.default_rng(seed)
+    for name in classes:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for index in range(count):
+            pixels = np.array(COLOURS.get(name, (128, 128, 128))) + rng.integers(-25, 25, (40, 48, 3))
+            Image.fromarray(pixels.astype(np.uint8)).save(folder / name / f"{index}.png")
+    return folder
+
+
+def summary(folder):
+    """A run's rows, without their timings."""
+    with (folder / "summary.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    return [{key: float(value) for key, value in row.items() if key != "train_seconds"} for row in rows]
+
+
+def checkpoint(folder, name="last.pth.tar"):
+    return torch.load(folder / name, weights_only=True)
 
 
 def narrow_resnet(**kwargs):

@@ -5,6 +5,7 @@ from timm_freq.adversarial import FGSM, NFGSM, PGD, PixelModel, Threat
 from timm_freq.errors import InputError
 from timm_freq.evaluation import ResultRecord, evaluate
 from timm_freq.layers import FPCM, set_cutoff
+from timm_freq.models import add_fpcm
 from timm_freq.version import __version__
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "ResultRecord",
     "Threat",
     "__version__",
+    "add_fpcm",
     "evaluate",
     "models",
     "set_cutoff",

@@ -23,7 +23,7 @@ def test_each_weight_moves_by_gamma_uphill_and_comes_back_exactly(amp_dtype, bat
         return F.cross_entropy(model(batch[0]), batch[1])
 
     plain, before = loss(), copy.deepcopy(model.state_dict())
-    restore = perturb_weights(model, loss, 0.01)
+    restore = perturb_weights(model, lambda: (loss(), None), 0.01)
     for name, tensor in model.state_dict().items():
         moved = (tensor - before[name]).float().norm()
         expected = 0.01 * before[name].norm().item() if tensor.ndim > 1 else 0

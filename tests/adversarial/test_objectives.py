@@ -40,3 +40,11 @@ def test_losses_and_gradients_are_finite_at_a_logit_gap_of_120(objective, expect
     found = loss(objective, clean, -clean, torch.tensor([0]))
     assert found.item() == pytest.approx(expected)
     assert torch.autograd.grad(found, clean)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("objective", [Objective(smoothing=0.1), TRADES(), MART(smoothing=0.1)])
+def test_a_mixed_label_gives_the_same_mix_of_losses(objective):
+    logits, (first, second) = torch.randn(2, 64, 3), torch.randint(3, (2, 64))
+    mixed = 0.3 * F.one_hot(first, 3) + 0.7 * F.one_hot(second, 3)
+    expected = 0.3 * loss(objective, *logits, first) + 0.7 * loss(objective, *logits, second)
+    torch.testing.assert_close(loss(objective, *logits, mixed), expected)

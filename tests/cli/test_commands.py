@@ -7,6 +7,11 @@ from tests.support import CLASSES, NARROW, narrow_resnet, write_folder
 from timm_freq import ResultRecord
 
 
+@pytest.fixture
+def cifar_flags(fake_cifar):
+    return ["--dataset", "torch/cifar10", "--data-dir", fake_cifar]
+
+
 def always(index, num_classes=10):
     """A model that gives every image the same class."""
     model = narrow_resnet(num_classes=num_classes)
@@ -16,16 +21,16 @@ def always(index, num_classes=10):
     return model
 
 
-def test_train_then_eval_then_predict(cli, fake_cifar, tmp_path):
+def test_train_then_eval_then_predict(cli, cifar_flags, tmp_path):
     kwargs = [f"{key}={value}" for key, value in NARROW.items()]
     flags = ["--epochs", 1, "-b", 40, "--attack", "n-fgsm", "--eps", "4/255", "--model-kwargs", "fpcm=false", *kwargs]
-    status, out, _ = cli("train", "--data-dir", fake_cifar, "--output", tmp_path / "runs", *flags)
+    status, out, _ = cli("train", *cifar_flags, "--output", tmp_path / "runs", *flags)
     assert status == 0
     model, results = f"local-dir:{out.strip()}/export", tmp_path / "new" / "r.json"
     assert not any("fpcm" in key for key in timm.create_model(model, pretrained=True).state_dict())
 
     flags = ["--attack", "pgd", "--num-samples", 20, "--results-file", results]
-    status, out, err = cli("eval", "--model", model, "--data-dir", fake_cifar, *flags)
+    status, out, err = cli("eval", "--model", model, *cifar_flags, *flags)
     record = ResultRecord.load(results)
     assert (record.eps, record.split, record.num_samples, record.split_num_samples) == (4 / 255, "test", 20, 40)
     assert f"{record.robust_accuracy:.2f}%" in out
@@ -37,10 +42,11 @@ def test_train_then_eval_then_predict(cli, fake_cifar, tmp_path):
     status, out, err = cli("predict", "--model", model, tmp_path / "a.png")
     assert out.split()[1] in CLASSES
     assert "sees 32 px" in err
+    assert "fpcm_resnet18_224" in err
 
 
-def test_eval_matches_labels_by_name(cli, refusal, fake_cifar, tmp_path):
-    flags = ["--data-dir", fake_cifar, "--attack", "pgd", "--subset", "first", "--num-samples", 2]
+def test_eval_matches_labels_by_name(cli, refusal, cifar_flags, tmp_path):
+    flags = [*cifar_flags, "--attack", "pgd", "--subset", "first", "--num-samples", 2]
     reordered = write_folder(always(9), tmp_path / "reordered", CLASSES[::-1])
     assert "Clean                      50.00%" in cli("eval", "--model", reordered, *flags)[1]
     lacking = write_folder(always(0, 9), tmp_path / "lacking", CLASSES[:9])
@@ -48,8 +54,8 @@ def test_eval_matches_labels_by_name(cli, refusal, fake_cifar, tmp_path):
 
 
 @pytest.mark.parametrize(("split", "flattered"), [("train", True), ("val", True), ("test", False)])
-def test_eval_warns_of_images_that_training_used(split, flattered, cli, fake_cifar, tmp_path):
-    flags = ["--data-dir", fake_cifar, "--attack", "pgd", "--split", split]
+def test_eval_warns_of_images_that_training_used(split, flattered, cli, cifar_flags, tmp_path):
+    flags = [*cifar_flags, "--attack", "pgd", "--split", split]
     assert ("flatters" in cli("eval", "--model", write_folder(always(0), tmp_path), *flags)[1]) == flattered
 
 
@@ -69,7 +75,9 @@ SHARED_MISTAKES = [
     (["--model", "local-dir:absent"], "absent"),
     (["--model", "runs/first/export"], "local-dir:runs/first/export"),
     (["--device", "abacus"], "abacus"),
-    (["--mixup", "0.2"], "--mixup"),
+    (["--reprob", "0.2"], "--reprob"),
+    (["--dataset", "torch/mnist"], "--dataset must be"),
+    (["--dataset", ""], "add --dataset torch/cifar10"),
 ]
 
 
@@ -77,7 +85,7 @@ SHARED_MISTAKES = [
     ("flags", "message"),
     [
         *SHARED_MISTAKES,
-        (["-c", "absent.yaml"], "neither a file nor one of: resnet18_nfgsm_c10"),
+        (["-c", "absent.yaml"], "neither a file nor one of: finetune, resnet18_nfgsm_c10"),
         (["--opt", "sdg"], "--opt sdg"),
         (["--opt", "adahessian"], "second derivatives"),
         (["--sched", "step", "--decay-epochs", "0"], "above 0"),
@@ -86,12 +94,20 @@ SHARED_MISTAKES = [
         (["--model-kwargs", "beta"], "KEY=VALUE"),
         (["--model-kwargs", "bta=1"], "bta"),
         (["--initial-checkpoint", "absent.pth"], "absent.pth"),
-        (["--model", "vit_tiny_patch16_224"], "cannot take 32x32"),
+        (["--model", "vit_tiny_patch16_224", "--epoch-sizes", "16"], "cannot take 16x16"),
+        (["--model", "test_vit", "--add-fpcm"], "not a model of tokens"),
+        (["--num-classes", "1000"], "the data has 10"),
+        (["--val-split", "train"], "both train"),
+        (["--aa", "best"], "--aa best"),
+        (["--mixup", "1", "-b", "7"], "must be even"),
+        (["--mean", "0.5", "0.5"], "mean must have"),
+        (["--torchcompile", "abacus"], "no backend"),
+        (["-b", "81"], "lower -b"),
         (["--model", "fpcm_wrn70_16", "--pretrained"], "no pretrained weights yet"),
     ],
 )
-def test_train_refuses_before_writing_anything(flags, message, refusal, fake_cifar, tmp_path):
-    assert message in refusal("train", "--data-dir", fake_cifar, "--output", tmp_path / "runs", "-b", 8, *flags)
+def test_train_refuses_before_writing_anything(flags, message, refusal, cifar_flags, tmp_path):
+    assert message in refusal("train", *cifar_flags, "--output", tmp_path / "runs", "-b", 8, *flags)
     assert not (tmp_path / "runs").exists()
 
 
@@ -105,10 +121,10 @@ def test_train_refuses_before_writing_anything(flags, message, refusal, fake_cif
         (["--results-file", __file__], "exists"),
     ],
 )
-def test_eval_refuses(flags, message, refusal, fake_cifar, tmp_path):
-    assert message in refusal("eval", "--model", write_folder(always(0), tmp_path), "--data-dir", fake_cifar, *flags)
+def test_eval_refuses(flags, message, refusal, cifar_flags, tmp_path):
+    assert message in refusal("eval", "--model", write_folder(always(0), tmp_path), *cifar_flags, *flags)
 
 
-def test_eval_refuses_a_model_for_another_size(refusal, fake_cifar, tmp_path):
+def test_eval_says_when_cifar_was_resampled(cli, cifar_flags, tmp_path):
     model = write_folder(timm.create_model("test_resnet", num_classes=10), tmp_path)
-    assert "(3, 160, 160)" in refusal("eval", "--model", model, "--data-dir", fake_cifar)
+    assert "not comparable" in cli("eval", "--model", model, *cifar_flags, "--eps", 0, "--attack", "pgd")[1]

@@ -6,8 +6,12 @@ import torch
 import torchvision
 
 from timm_freq import InputError
-from timm_freq.data import crop_and_flip, load_cifar10, stratified_order
+from timm_freq.data import crop_and_flip, open_collection, stratified_order
 from timm_freq.data.cifar import held_out_indices
+
+
+def load_cifar10(folder, split):
+    return open_collection("torch/cifar10", str(folder)).load(split)
 
 
 def test_the_held_out_indices_never_change():
@@ -22,8 +26,9 @@ def test_cifar_splits_partition_torchvisions_training_set(data_dir):
     train, val = load_cifar10(data_dir, "train"), load_cifar10(data_dir / "cifar-10-batches-py", "val")
     assert train.labels.bincount().tolist() == [4900] * 10
     assert val.labels.bincount().tolist() == [100] * 10
-    assert not {image.numpy().tobytes() for image in train.images} & {image.numpy().tobytes() for image in val.images}
-    assert torch.equal(val[[7]][0][0], source[int(held_out_indices()[7])][0])
+    first, second = ({source.data[index].tobytes() for index in each.indices.tolist()} for each in (train, val))
+    assert not first & second
+    assert torch.equal(next(iter(val.batches(8)))[0][7], source[int(held_out_indices()[7])][0])
 
 
 def test_a_missing_or_damaged_folder_is_named(tmp_path):

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.fft
 import timm
 import torch
 
@@ -128,3 +129,20 @@ def test_bad_arguments_are_named(arguments):
 def test_progress_is_a_fraction():
     with pytest.raises(InputError, match="0 to 1"):
         set_cutoff(FPCM(4), 30)
+
+
+@pytest.mark.parametrize("memory_format", FORMATS)
+@pytest.mark.parametrize("shape", [(2, 3, 7, 10), (1, 2, 1, 5)])
+def test_reflect_is_the_same_gain_on_the_cosine_transform(shape, memory_format):
+    x = torch.randn(shape, dtype=torch.float64).contiguous(memory_format=memory_format)
+    u, v = (np.arange(size) / (2 * size) for size in shape[2:])
+    gain = np.exp(-(u[:, None] ** 2 + v**2) / (2 / 8) ** 2)
+    low = scipy.fft.idctn(scipy.fft.dctn(x.numpy(), axes=(2, 3)) * gain, axes=(2, 3))
+    torch.testing.assert_close(FPCM(shape[1], alpha=1, boundary="reflect")(x), torch.from_numpy(low))
+
+
+def test_identity_init_is_the_identity_and_then_twice_the_usual_mix():
+    layer, x = FPCM(3, identity_init=True), torch.randn(2, 3, 6, 5)
+    assert torch.equal(layer(x), x)
+    torch.nn.init.constant_(layer.gate.bias, math.atanh(0.5))
+    torch.testing.assert_close(layer(x), 2 * FPCM(3, alpha=0.75)(x))

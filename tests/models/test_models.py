@@ -9,7 +9,7 @@ from timm.models._manipulate import reinit_non_persistent_buffers
 from tests.support import CLASSES, narrow_resnet, write_folder
 from timm_freq import FPCM, InputError, PixelModel
 from timm_freq.evaluation import weights_sha256
-from timm_freq.models import label_names, load_weights, read_provenance
+from timm_freq.models import label_names, read_provenance, read_weights
 
 # The parameter counts of the authors' own networks, without and with FPCM.
 SIZES = {
@@ -91,6 +91,6 @@ def test_truncated_weights_are_named(kept, tmp_path):
     for file in (tmp_path / "model.safetensors", tmp_path / "weights.pth"):
         file.write_bytes(file.read_bytes()[:kept])
         with pytest.raises(InputError, match=f"{file.name} is truncated"):
-            load_weights(model, file)
+            read_weights(file)
     with pytest.raises(InputError, match="truncated"):
         timm.create_model(name, pretrained=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import timm
+import torch
 
 import timm_freq  # noqa: F401  # Registers the models before timm's tests list them.
 
@@ -37,6 +38,7 @@ EVERY_MODEL = [
 ]
 WITH_WEIGHTS = ["test_model_load_pretrained", "test_model_features_pretrained"]
 WRNS = timm.list_models("fpcm_wrn*")
+GRAFTS = ["fpcm_graft", "fpcm_resnet18_224", "fpcm_resnet50_224"]
 
 
 def parameters(test):
@@ -69,6 +71,19 @@ def test_model(name, fpcm, check, monkeypatch):
     run(check, name, {"fpcm": fpcm} | ({"depth": 16, "width": 1} if name in WRNS else {}), monkeypatch)
 
 
+@pytest.mark.parametrize("check", EVERY_MODEL)
+@pytest.mark.parametrize("name", GRAFTS)
+def test_graft(name, check, monkeypatch):
+    run(check, name, {"layers": (1, 1, 1, 1)}, monkeypatch)
+
+
+@pytest.mark.parametrize("name", ["fpcm_graft", "fpcm_resnet18_224"])
+def test_a_pretrained_graft_has_its_backbones_logits(name):
+    x = torch.randn(1, 3, 64, 64)
+    grafted, backbone = (timm.create_model(each, pretrained=True).eval() for each in (name, "resnet18.a1_in1k"))
+    torch.testing.assert_close(grafted(x), backbone(x), rtol=0, atol=1e-5)
+
+
 @pytest.mark.parametrize("check", WITH_WEIGHTS)
 @pytest.mark.parametrize("name", timm.list_pretrained("fpcm_*"))
 def test_pretrained(name, check, monkeypatch):
@@ -77,6 +92,6 @@ def test_pretrained(name, check, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("check", EVERY_MODEL)
-@pytest.mark.parametrize("name", WRNS)
+@pytest.mark.parametrize("name", [*WRNS, *GRAFTS])
 def test_full_size(name, check, monkeypatch):
     run(check, name, {}, monkeypatch)

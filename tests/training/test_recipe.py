@@ -27,7 +27,7 @@ def test_a_recipe_reads_as_people_write_it_and_overrides_win(encoding, tmp_path)
         ("lr: 0.1\nlr: 0.2", "'lr' appears twice"),
         ("lr: [", "not valid YAML"),
         ("- lr", "key: value"),
-        ("lr:", "lr: expected one float"),
+        ("momentum:", "momentum: expected one float"),
         ("lr: .inf", "lr must be"),
         ("lr: 0,1", "lr: expected a number"),
         ("epochs: 1.5", "epochs: expected a whole number"),

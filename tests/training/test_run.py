@@ -1,4 +1,3 @@
-import csv
 import json
 import signal
 
@@ -7,7 +6,7 @@ import timm
 import torch
 from filelock import FileLock
 
-from tests.support import CLASSES, NARROW, same_tensors
+from tests.support import CLASSES, NARROW, checkpoint, same_tensors, summary, write_images
 from timm_freq import FPCM, InputError, PixelModel
 from timm_freq.evaluation import weights_sha256
 from timm_freq.models import label_names, read_provenance
@@ -17,43 +16,14 @@ from timm_freq.training.signals import Interrupted
 from timm_freq.training.trainer import Trainer
 
 
-@pytest.fixture
-def run(fake_cifar, tmp_path):
-    """Train a narrow network for two epochs of five steps."""
-
-    def run(experiment="run", recipe=None, **overrides):
-        settings = {"data_dir": fake_cifar, "output": tmp_path, "experiment": experiment, "device": "cpu"}
-        settings |= {
-            "model_kwargs": NARROW,
-            "epochs": 2,
-            "batch_size": 16,
-            "attack_steps": 1,
-            "las_width": 4,
-            "warmup_epochs": 0.2,
-        }
-        return train(load_config(recipe, settings | overrides))
-
-    return run
-
-
-def summary(folder):
-    with (folder / "summary.csv").open() as file:
-        return [
-            {key: float(value) for key, value in row.items() if key != "train_seconds"} for row in csv.DictReader(file)
-        ]
-
-
-def checkpoint(folder, name="last.pth.tar"):
-    return torch.load(folder / name, weights_only=True)
-
-
 def test_a_run_learns_and_exports_a_model_that_knows_its_training(run):
-    folder = run(epochs=25, attack="n-fgsm", eps="2/255", opt="adamw", lr=0.02)
+    folder = run(epochs=25, attack="n-fgsm", eps="2/255", opt="adamw", lr=0.02, img_size=8)
     assert summary(folder)[-1]["eval_robust_top1"] >= 70
     model = timm.create_model(f"local-dir:{folder / 'export'}", pretrained=True)
     provenance = read_provenance(model)
     assert (provenance.attack, provenance.eps, provenance.started_from) == ("n-fgsm", 2 / 255, None)
     assert label_names(model) == CLASSES
+    assert (folder / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_best_full_size_epoch_is_exported_with_its_average(run, monkeypatch):
@@ -76,8 +46,17 @@ def crash():
     "settings",
     [
         {"attack": "n-fgsm", "opt": "nmuon", "lr": 0.003, "amp": True, "model_ema": True, "epoch_sizes": [16]},
-        {"objective": "trades", "model_kwargs": NARROW | {"drop_rate": 0.2}},
-        {"attack": "las", "awp": True, "las_steps": [1, 2], "las_interval": 3, "las_lr": 0.1, "model_ema": True},
+        {
+            "objective": "trades",
+            "drop": 0.2,
+            "mixup": 1,
+            "cutmix": 1,
+            "aa": "rand-m9",
+            "scale": [0.5, 1],
+            "img_size": 16,
+        },
+        {"amp": True, "amp_dtype": "float16", "img_size": 8, "batch_size": 8, "grad_accum_steps": 2},
+        {"attack": "las", "awp": True, "las_steps": [1, 2], "las_interval": 3, "las_lr": 0.1, "img_size": 16},
     ],
 )
 def test_resuming_is_bit_for_bit_after_signals_crashes_and_pauses(settings, run, monkeypatch):
@@ -178,10 +157,18 @@ def test_a_diverged_step_does_not_reach_the_checkpoint(run, tmp_path):
     assert all(tensor.isfinite().all() for tensor in checkpoint(tmp_path / "run")["state_dict"].values())
 
 
+def test_a_run_that_diverges_still_exports_its_best_epoch(run, tmp_path):
+    with pytest.raises(InputError, match="not finite"):
+        run(sched="multistep", decay_milestones=[1], decay_rate=1e30)
+    assert read_provenance(timm.create_model(f"local-dir:{tmp_path / 'run/export'}", pretrained=True)).epoch == 0
+
+
 @pytest.mark.parametrize("recipe", packaged_recipes())
-def test_packaged_recipes_take_real_steps(recipe, run):
+def test_packaged_recipes_take_real_steps(recipe, run, tmp_path):
     narrow = {"depth": 10, "width": 1} if "wrn" in recipe else NARROW
     quick = {"batch_size": 40, "epoch_sizes": [8], "awp_warmup_epochs": 0, "stop_epoch": 1}
+    if recipe == "finetune":
+        quick |= {"dataset": "", "data_dir": write_images(tmp_path / "pictures", 30), "pretrained": False}
     folder = run(recipe=recipe, model_kwargs=narrow, epochs=load_config(recipe).epochs, **quick)
     assert checkpoint(folder)["progress"]["step"] == 2
     assert 0 < summary(folder)[0]["train_loss"] < 10

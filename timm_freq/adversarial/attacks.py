@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from timm_freq.adversarial.gradients import scaled_gradients
 from timm_freq.adversarial.threat import Threat, check_pixels
 from timm_freq.errors import InputError
 
@@ -35,9 +36,13 @@ def _as_pixels(images: Tensor) -> Tensor:
 @torch.enable_grad()  # Evaluation loops call attacks under no_grad.
 def _logits_and_gradient(model: Classifier, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     images = images.detach().requires_grad_()
-    logits = model(images).float()
-    # A sum keeps each image's gradient independent of the batch size.
-    (grad,) = torch.autograd.grad(F.cross_entropy(logits, targets, reduction="sum"), images)
+
+    def loss_and_logits() -> tuple[Tensor, Tensor]:
+        logits = model(images).float()
+        # A sum keeps each image's gradient independent of the batch size.
+        return F.cross_entropy(logits, targets, reduction="sum"), logits
+
+    (grad,), _, logits = scaled_gradients(model, loss_and_logits, [images])
     return logits.detach(), grad
 
 

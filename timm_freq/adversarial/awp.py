@@ -5,9 +5,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from timm_freq.adversarial.gradients import LossAndLogits, scaled_gradients
 
-def perturb_weights(model: nn.Module, loss: Callable[[], Tensor], gamma: float) -> Callable[[], None]:
-    """Move each trainable weight tensor up the gradient of `loss()`, by `gamma` times its own norm.
+
+def perturb_weights(model: nn.Module, loss: LossAndLogits, gamma: float) -> Callable[[], None]:
+    """Move each trainable weight tensor up the gradient of the loss, by `gamma` times its own norm.
 
     Biases and norm layers stay, and so do the model's buffers and `.grad`. Call the returned function after the
     backward pass, and before the optimiser's step, to get the exact weights back.
@@ -15,7 +17,7 @@ def perturb_weights(model: nn.Module, loss: Callable[[], Tensor], gamma: float) 
     weights = [parameter for parameter in model.parameters() if parameter.ndim > 1 and parameter.requires_grad]
     buffers = list(model.buffers())
     restore_weights, restore_buffers = _snapshot(list(weights)), _snapshot(buffers)
-    gradients = torch.autograd.grad(loss(), weights, materialize_grads=True)
+    gradients, _, _ = scaled_gradients(model, loss, weights)
     restore_buffers()
     with torch.no_grad():
         for weight, gradient in zip(weights, gradients, strict=True):

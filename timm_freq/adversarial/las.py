@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -33,10 +32,12 @@ class StrategyPolicy(nn.Module):
         lr: The network's SGD learning rate.
     """
 
+    baseline: Tensor
+
     def __init__(self, space: StrategySpace, network: nn.Module | None, lr: float = 1e-4) -> None:
         super().__init__()
         self.space, self.network, self.lr = space, network, lr
-        self.baseline: float | None = None
+        self.register_buffer("baseline", torch.tensor(torch.nan))
 
     def forward(self, images: Tensor) -> tuple[Strategy, Tensor]:
         """An independent draw for each image, and its log-probability."""
@@ -54,15 +55,9 @@ class StrategyPolicy(nn.Module):
 
         Rewards are never negative, so without that baseline every draw would be reinforced.
         """
-        advantage = 0.0 if self.baseline is None else reward - self.baseline
-        self.baseline = reward - 0.9 * advantage
+        advantage = 0.0 if self.baseline.isnan() else reward - self.baseline.item()
+        self.baseline.fill_(reward - 0.9 * advantage)
         (-advantage * log_probability.mean()).backward()
         nn.utils.clip_grad_norm_(self.parameters(), 1.0)
         torch.optim.SGD(self.parameters(), self.lr).step()  # Plain SGD has no state to keep.
         self.zero_grad()
-
-    def get_extra_state(self) -> dict[str, Any]:
-        return {"baseline": self.baseline}
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.baseline = state["baseline"]

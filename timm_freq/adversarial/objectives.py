@@ -1,8 +1,8 @@
 """What training minimises.
 
 An objective maps a model of pixels, clean and adversarial images, and labels to the batch's mean loss and the
-adversarial logits. Clean and adversarial images take separate passes: one joint batch would mix their batch-norm
-statistics. Gradients flow through both.
+adversarial logits. Labels are indices (B,) or, from Mixup, probabilities (B, K). Clean and adversarial images take
+separate passes: one joint batch would mix their batch-norm statistics. Gradients flow through both.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from timm_freq.adversarial.attacks import Classifier
+
+
+def hard_labels(labels: Tensor) -> Tensor:
+    return labels.argmax(1) if labels.is_floating_point() else labels
 
 
 def kl_divergence(clean_logits: Tensor, adversarial_logits: Tensor) -> Tensor:
@@ -61,16 +65,19 @@ class TRADES(Objective):
 @dataclass(frozen=True, kw_only=True)
 class MART(Objective):
     """Cross-entropy, a margin to the likeliest wrong class, and a KL term that is larger where the clean image is
-    misclassified (Wang et al., 2020)."""
+    misclassified (Wang et al., 2020). A mixed label gives the same mix of its classes' losses."""
 
     weight: float = 5.0
     start_std: ClassVar[float | None] = 0.001
 
     def __call__(self, model: Classifier, clean: Tensor, adversarial: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         logits, clean_logits = model(adversarial), model(clean)
-        rival = logits.scatter(1, labels[:, None], -torch.inf).argmax(1, keepdim=True)
+        shares = labels if labels.is_floating_point() else F.one_hot(labels, logits.shape[1]).to(logits.dtype)
+        # The likeliest class is every other class's rival, and the runner-up is its own.
+        leaders = logits.topk(2).indices.split(1, dim=1)
         # -log(1 - p_rival), in a form that stays finite when p_rival rounds to 1.
-        margin = logits.logsumexp(1) - logits.scatter(1, rival, -torch.inf).logsumexp(1)
-        doubt = 1 - clean_logits.softmax(1).gather(1, labels[:, None])[:, 0]
+        first, second = (logits.logsumexp(1) - logits.scatter(1, rival, -torch.inf).logsumexp(1) for rival in leaders)
+        margin = torch.lerp(first, second, shares.gather(1, leaders[0])[:, 0])
+        doubt = 1 - (clean_logits.softmax(1) * shares).sum(1)
         extra = margin + self.weight * doubt * kl_divergence(clean_logits, logits)
         return self._cross_entropy(logits, labels) + extra.mean(), logits

@@ -6,16 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from timm.data import resolve_input_data_config
-from torch import nn
 
 from timm_freq.adversarial import Threat, parse_budget
 from timm_freq.cli.options import add_model_arguments, load_model, positive_int
-from timm_freq.data import ImageSet, load_cifar10, stratified_order
-from timm_freq.data.cifar import SPLITS
+from timm_freq.cli.scored_images import scored_images
+from timm_freq.data import ImageSet, open_collection, stratified_order
 from timm_freq.errors import InputError
 from timm_freq.evaluation import SUITES, ResultRecord, clean_accuracy, evaluate, suite_title, wilson_interval
-from timm_freq.models import Provenance, label_names, read_provenance
+from timm_freq.models import Provenance, read_provenance
 
 logger = logging.getLogger(__name__)
 
@@ -25,10 +23,11 @@ CPU_SAMPLES = 256
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add = parser.add_argument
-    add("--data-dir", required=True, help="folder that holds cifar-10-batches-py")
-    add("--dataset", choices=["torch/cifar10"], default="torch/cifar10")
+    add("--data-dir", default="", help="a folder of class folders, or of splits of them; or the folder of --dataset")
+    add("--dataset", default="", help="torch/cifar10, torch/cifar100, hfds/NAME or wds/ (default: class folders)")
+    add("--class-map", default="", help="a text file of the classes to keep, one on each line")
     add("--dataset-download", action="store_true", help="download the data set if it is absent")
-    add("--split", choices=SPLITS, default="test", help="val is the 1,000 held-out training images (default: test)")
+    add("--split", help="default: test, else val, else the images that the model has not trained on")
     add("--eps", help="the budget in [0, 1] pixel units, such as 8/255 (default: the model's own)")
     add("--norm", choices=["linf", "l2"], help="default: the model's own")
     add("--attack", choices=list(SUITES), default="apgd", help="default: apgd, which is APGD-CE then targeted APGD")
@@ -46,11 +45,10 @@ def run(args: argparse.Namespace) -> None:
     model = load_model(args)
     provenance = read_provenance(model)
     threat = _threat(args, provenance)
-    split, warnings = _fit_to_model(load_cifar10(args.data_dir, args.split, download=args.dataset_download), model)
-    if provenance and provenance.dataset == args.dataset:
-        uses = {provenance.train_split: "was trained", provenance.held_out_split: "had its best epoch chosen"}
-        if args.split in uses:
-            warnings.append(f"the model {uses[args.split]} on the {args.split} split, so this score flatters it")
+    if args.results_file and args.results_file.exists():
+        raise InputError(f"{args.results_file} exists; delete it or choose another --results-file")
+    collection = open_collection(args.dataset, args.data_dir, class_map=args.class_map, download=args.dataset_download)
+    split, split_name, warnings = scored_images(collection, args.split, model, provenance)
     sample = _sample(split, args, on_cpu=next(model.parameters()).is_cpu)
     progress_file = _progress_file(args.results_file)
 
@@ -64,7 +62,8 @@ def run(args: argparse.Namespace) -> None:
         progress_file=progress_file,
     )
     subset = "all" if sample is split else args.subset
-    record = replace(record, dataset=args.dataset, split=args.split, subset=subset, warnings=warnings + record.warnings)
+    warnings += record.warnings
+    record = replace(record, dataset=collection.name, split=split_name, subset=subset, warnings=warnings)
     _print_attack(record)
     if sample is split:
         record = replace(record, split_clean_accuracy=record.clean_accuracy, split_num_samples=len(split))
@@ -90,18 +89,6 @@ def _threat(args: argparse.Namespace, provenance: Provenance | None) -> Threat:
     return trained if norm == trained.norm else Threat.of(norm, None)
 
 
-def _fit_to_model(split: ImageSet, model: nn.Module) -> tuple[ImageSet, list[str]]:
-    """Number the classes as the model does, or refuse data that it was not made for."""
-    wanted, found = tuple(resolve_input_data_config(model)["input_size"]), tuple(split.images.shape[1:])
-    if wanted != found:
-        raise InputError(f"the model takes images of shape {wanted}, but the data set's are {found}")
-    if names := label_names(model):
-        return split.relabel(names), []
-    if model.num_classes != len(split.label_names):
-        raise InputError(f"the model has {model.num_classes} classes, but the data set has {len(split.label_names)}")
-    return split, ["the model has no class names, so its outputs were taken to be in the data set's order"]
-
-
 def _sample(split: ImageSet, args: argparse.Namespace, *, on_cpu: bool) -> ImageSet:
     count = args.num_samples
     if count is None and on_cpu and len(split) > CPU_SAMPLES:
@@ -110,7 +97,7 @@ def _sample(split: ImageSet, args: argparse.Namespace, *, on_cpu: bool) -> Image
     if count in (None, "all", len(split)):
         return split
     if count > len(split):
-        raise InputError(f"--num-samples is {count}, but the {args.split} split has {len(split)} images")
+        raise InputError(f"--num-samples is {count}, but the split has {len(split)} images")
     return split.select(
         torch.arange(count) if args.subset == "first" else stratified_order(split.labels, args.seed)[:count]
     )
@@ -120,8 +107,6 @@ def _progress_file(results_file: Path | None) -> Path | None:
     if results_file is None:
         logger.info("Without --results-file nothing is saved, and an interrupted evaluation starts again")
         return None
-    if results_file.exists():
-        raise InputError(f"{results_file} exists; delete it or choose another --results-file")
     results_file.parent.mkdir(parents=True, exist_ok=True)
     return results_file.with_name(f"{results_file.name}.progress")
 

@@ -1,6 +1,7 @@
 """Train a model against an attack."""
 
 import argparse
+import os
 from dataclasses import MISSING, fields
 from typing import Any, Literal, get_args, get_origin
 
@@ -10,7 +11,7 @@ from timm_freq.errors import InputError
 from timm_freq.training import TrainConfig, load_config, train
 from timm_freq.training.recipe import packaged_recipes, setting_type
 
-_SHORT_FLAGS = {"batch_size": ["-b"], "validation_batch_size": ["-vb"]}
+_SHORT_FLAGS = {"batch_size": ["-b"], "validation_batch_size": ["-vb"], "workers": ["-j"]}
 
 
 class _KeyValues(ParseKwargs):
@@ -40,6 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             options |= {"nargs": "*", "metavar": "N"}
         elif get_origin(kind) is Literal:
             options["choices"] = get_args(kind)
+        elif setting.name == "torchcompile":
+            options |= {"nargs": "?", "const": "inductor", "metavar": "BACKEND"}
         if setting.default not in (MISSING, None, "", ()):
             text += f" (default: {setting.default})"
         flags = [*_SHORT_FLAGS.get(setting.name, []), f"--{setting.name.replace('_', '-')}"]
@@ -49,4 +52,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     overrides = {name: value for name, value in vars(args).items() if name not in ("command", "config")}
-    print(train(load_config(args.config, overrides)))
+    folder = train(load_config(args.config, overrides))
+    if os.environ.get("RANK", "0") == "0":
+        print(folder)

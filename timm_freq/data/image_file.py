@@ -1,30 +1,38 @@
 """Read an image file as a person sees it."""
 
-import warnings
+import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from timm_freq.errors import InputError
 
 MAX_PIXELS = 80_000_000
+MAX_ASPECT = 100  # Resizing its shorter side would make a thinner strip enormous.
 
 
-def read_image(path: str | Path) -> Image.Image:
-    """Decode to 8-bit RGB: upright, with 16-bit grey rescaled and transparency laid over white."""
+def read_image(path: str | Path, content: bytes | None = None) -> Image.Image:
+    """Decode to 8-bit RGB: upright, with 16-bit grey rescaled and transparency laid over white.
+
+    With `content`, `path` only names the image in errors.
+    """
     too_large = InputError(f"{path} has more than {MAX_PIXELS // 10**6} million pixels; shrink it first")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is below Pillow's limit.
-            with Image.open(path) as file:
-                if file.width * file.height > MAX_PIXELS:
-                    raise Image.DecompressionBombError
-                image = ImageOps.exif_transpose(file)
+        with Image.open(path if content is None else io.BytesIO(content)) as file:
+            if file.width * file.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            image = ImageOps.exif_transpose(file)
     except Image.DecompressionBombError:
         raise too_large from None
+    except UnidentifiedImageError:
+        raise InputError(
+            f"cannot read {path} as an image: it is empty, damaged or in a format that Pillow lacks"
+        ) from None
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"cannot read {path} as an image: {error}") from None
+    if max(image.size) > MAX_ASPECT * min(image.size):
+        raise InputError(f"{path} is more than {MAX_ASPECT} times as long as it is wide; crop it first")
     if image.mode == "F":
         raise InputError(f"{path} holds floating-point values of unknown range; save it with 8 or 16 bits")
     if image.mode.startswith("I"):  # Pillow's own conversion clips these at 255.

@@ -16,12 +16,20 @@ def circulant_gaussian(size: int, beta: Tensor) -> Tensor:
     return kernel[(index[:, None] - index) % size]
 
 
-def low_pass_2d(x: Tensor, beta: Tensor) -> Tensor:
+def gaussian_matrix(size: int, beta: Tensor, reflect: bool) -> Tensor:
+    """The same blur with edges that wrap or, with `reflect`, that are mirrored."""
+    if not reflect:
+        return circulant_gaussian(size, beta)
+    doubled = circulant_gaussian(2 * size, beta)[:size]  # A signal followed by its mirror image is periodic.
+    return doubled[:, :size] + doubled[:, size:].flip(1)
+
+
+def low_pass_2d(x: Tensor, beta: Tensor, reflect: bool) -> Tensor:
     """Filter (B, C, H, W) along both axes with two small matrix products, keeping dtype and memory format."""
     batch, channels, height, width = x.shape
     beta = beta.to(torch.promote_types(x.dtype, torch.float32))
-    rows = circulant_gaussian(height, beta).to(x.dtype)
-    columns = circulant_gaussian(width, beta).to(x.dtype)
+    rows = gaussian_matrix(height, beta, reflect).to(x.dtype)
+    columns = gaussian_matrix(width, beta, reflect).to(x.dtype)
     if x.stride(1) != 1:
         low = (x @ columns).reshape(batch * channels, height, width)
         return torch.bmm(rows.expand(batch * channels, -1, -1), low).view(x.shape).to(x.dtype)

@@ -28,6 +28,9 @@ class FPCM(nn.Module):
         beta: The Gaussian's cutoff, as a share of the map's size.
         gate: "depthwise" (2C parameters) or "dense" (C^2 + C).
         spectrum: "2d" filters rows and columns. "flat" filters the flattened map, as the authors' code does.
+        boundary: "wrap" joins opposite edges, as the DFT does. "reflect" mirrors each edge.
+        identity_init: For a trained network. The output is doubled and alpha = (1 + tanh(gate)) / 2 starts at 1/2,
+            so the layer starts as the identity. The sigmoid reaches 1/2 only where its gradient is gone.
         act_layer: Ignored. timm's EfficientNet blocks pass it to whatever fills their `se_layer` slot.
     """
 
@@ -40,6 +43,8 @@ class FPCM(nn.Module):
         beta: float = 1 / 8,
         gate: str = "depthwise",
         spectrum: str = "2d",
+        boundary: str = "wrap",
+        identity_init: bool = False,
         act_layer: type[nn.Module] | None = None,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
@@ -53,13 +58,22 @@ class FPCM(nn.Module):
             raise InputError(f"gate must be 'depthwise' or 'dense'; got {gate!r}")
         if spectrum not in ("2d", "flat"):
             raise InputError(f"spectrum must be '2d' or 'flat'; got {spectrum!r}")
+        if boundary not in ("wrap", "reflect") or (boundary, spectrum) == ("reflect", "flat"):
+            raise InputError(f"boundary must be 'wrap' or, with the '2d' spectrum, 'reflect'; got {boundary!r}")
+        if identity_init and alpha is not None:
+            raise InputError(f"identity_init starts a learned alpha at 1/2, so alpha must be None; got {alpha}")
         self.alpha = None if alpha is None else float(alpha)
         self.beta = float(beta)
         self.spectrum = spectrum
+        self.boundary = boundary
+        self.identity_init = identity_init
         groups = channels if gate == "depthwise" else 1
         self.gate = (
             nn.Conv2d(channels, channels, 1, groups=groups, device=device, dtype=dtype) if alpha is None else None
         )
+        if identity_init:
+            for parameter in self.parameters():
+                nn.init.zeros_(parameter)
         # The beta in use. As a buffer it can change without recompiling, and it is never saved.
         self.register_buffer("cutoff", torch.full((), self.beta, device=device, dtype=dtype), persistent=False)
 
@@ -68,17 +82,23 @@ class FPCM(nn.Module):
         self.cutoff.fill_(self.beta)
 
     def forward(self, x: Tensor) -> Tensor:
-        low = low_pass_2d(x, self.cutoff) if self.spectrum == "2d" else low_pass_flat(x, self.cutoff)
+        reflect = self.boundary == "reflect"
+        low = low_pass_2d(x, self.cutoff, reflect) if self.spectrum == "2d" else low_pass_flat(x, self.cutoff)
         # With mix = 2 alpha - 1, the output is (1 - mix) / 2 * x + mix * low.
         if self.gate is not None:
-            mix = self.gate(spatial_mean(x)).sigmoid().to(x.dtype)
+            score = self.gate(spatial_mean(x))
+            if self.identity_init:
+                mix = score.tanh().to(x.dtype)
+                return torch.addcmul(x * (1 - mix), low, 2 * mix)
+            mix = score.sigmoid().to(x.dtype)
             return torch.addcmul(x * (0.5 - 0.5 * mix), low, mix)
         alpha = self.alpha
         assert alpha is not None
         return torch.add(x * (1 - alpha), low, alpha=2 * alpha - 1)
 
     def extra_repr(self) -> str:
-        return f"alpha={self.alpha}, beta={self.beta}, spectrum={self.spectrum!r}"
+        options = ("alpha", "beta", "spectrum", "boundary", "identity_init")
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in options)
 
 
 def set_cutoff(model: nn.Module, progress: float) -> None:

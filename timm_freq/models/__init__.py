@@ -1,7 +1,9 @@
 """The registered timm models, and their way to and from disk."""
 
-from timm_freq.models.folder import Provenance, read_provenance, save_folder
-from timm_freq.models.loading import label_names, load_weights, open_model
+from timm_freq.models import grafted
+from timm_freq.models.folder import Provenance, read_provenance, read_seen_images, save_folder
+from timm_freq.models.graft import add_fpcm
+from timm_freq.models.loading import label_names, load_weights, open_model, read_weights
 from timm_freq.models.resnet import FPCMResNet
 from timm_freq.models.wide_resnet import FPCMWideResNet
 
@@ -9,9 +11,13 @@ __all__ = [
     "FPCMResNet",
     "FPCMWideResNet",
     "Provenance",
+    "add_fpcm",
+    "grafted",
     "label_names",
     "load_weights",
     "open_model",
     "read_provenance",
+    "read_seen_images",
+    "read_weights",
     "save_folder",
 ]

@@ -1,11 +1,11 @@
 """What the entry points share: the CIFAR configuration, and a build that loads weights whole or not at all."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from safetensors import SafetensorError
-from timm.models import build_model_with_cfg, resolve_pretrained_cfg
-from timm.models._input import update_model_args
+from timm.models import PretrainedCfg, build_model_with_cfg, resolve_pretrained_cfg
+from timm.models._input import get_model_input_config, update_model_args
 from torch import Tensor, nn
 
 from timm_freq import weights
@@ -70,23 +70,30 @@ def build(model_class: type[nn.Module], name: str, pretrained: bool, *, taps: in
         )
     if pretrained and cfg.file:
         weights.verify(cfg.file)
+    return build_strictly(model_class, name, pretrained, cfg, {"out_indices": tuple(range(taps))}, kwargs)
+
+
+def build_strictly(
+    constructor: Callable[..., nn.Module],
+    name: str,
+    pretrained: bool,
+    cfg: PretrainedCfg,
+    feature_cfg: dict[str, Any],
+    kwargs: dict[str, Any],
+) -> nn.Module:
+    """timm's builder, refusing weights that do not fit."""
 
     def checked(state_dict: dict[str, Tensor], model: nn.Module) -> dict[str, Tensor]:
         # timm stops checking keys once it adapts the head or builds a feature extractor.
         new_head = kwargs.get("features_only") or model.num_classes != cfg.num_classes
-        new_stem = model.in_chans != cfg.input_size[0]
-        adapted = [module for module, new in ((cfg.classifier, new_head), (cfg.first_conv, new_stem)) if module and new]
-        check_tensors(state_dict, model, adapted=tuple(adapted))
+        new_stem = get_model_input_config(model)["input_size"][0] != cfg.input_size[0]
+        adapted = (*_names(cfg.classifier if new_head else None), *_names(cfg.first_conv if new_stem else None))
+        check_tensors(state_dict, model, adapted=adapted)
         return state_dict
 
     try:
         model: nn.Module = build_model_with_cfg(
-            model_class,
-            name,
-            pretrained,
-            pretrained_filter_fn=checked,
-            feature_cfg={"out_indices": tuple(range(taps))},
-            **kwargs,
+            constructor, name, pretrained, pretrained_filter_fn=checked, feature_cfg=feature_cfg, **kwargs
         )
     except SafetensorError as error:
         source = cfg.file or cfg.hf_hub_id
@@ -94,3 +101,7 @@ def build(model_class: type[nn.Module], name: str, pretrained: bool, *, taps: in
     # Exports then name every argument, so they rebuild the same network whatever the defaults become.
     update_model_args(model, **kwargs)
     return model
+
+
+def _names(modules: str | Sequence[str] | None) -> Sequence[str]:
+    return [modules] if isinstance(modules, str) else modules or []

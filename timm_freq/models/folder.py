@@ -10,15 +10,18 @@ from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
 from timm.models import save_for_hf
 from torch import nn
 
 from timm_freq import weights
 from timm_freq.adversarial import Norm, Threat
+from timm_freq.data import SeenImages
 from timm_freq.errors import InputError
 
 FORMAT_VERSION = 1
 CONFIG_KEY = "timm_freq"
+SEEN_FILE = "seen_images.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +30,7 @@ class Provenance:
 
     attack: str
     objective: str
+    awp: bool = False
     norm: Norm
     eps: float
     resolution: Sequence[int]
@@ -48,10 +52,14 @@ def save_folder(
     *,
     label_names: Sequence[str],
     provenance: Provenance,
+    seen: SeenImages | None = None,
     data_config: dict[str, Any] | None = None,
     dtype: torch.dtype = torch.float32,
 ) -> None:
     """Write `config.json` and `model.safetensors`, which `timm.create_model("local-dir:...")` loads."""
+    if seen and len(seen.trained):  # First, so that the weights are never there without it.
+        folder.mkdir(parents=True, exist_ok=True)
+        seen.save(folder / SEEN_FILE)
     # safetensors rejects channels_last tensors.
     portable = copy.deepcopy(model).to("cpu", dtype, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     # The source's tag and description belong to other weights.
@@ -65,19 +73,33 @@ def save_folder(
 
 def read_provenance(model: nn.Module) -> Provenance | None:
     """The note in the folder that `model`'s weights came from, or None if timm_freq did not write that folder."""
-    cfg = getattr(model, "pretrained_cfg", {})
-    if cfg.get("source") == "hf-hub":
-        repo_id, _, revision = cfg["hf_hub_id"].partition("@")
-        path = Path(hf_hub_download(repo_id, "config.json", revision=revision or None))
-    elif cfg.get("source") == "local-dir":
-        path = Path(cfg["file"]) / "config.json"
-    elif cfg.get("file") and Path(cfg["file"]).parent.parent == weights.ROOT:
-        path = Path(cfg["file"]).with_name("config.json")
-    else:
-        return None
-    note = json.loads(path.read_bytes()).get(CONFIG_KEY)
+    path = _beside_weights(model, "config.json")
+    note = json.loads(path.read_bytes()).get(CONFIG_KEY) if path else None
     if note is None:
         return None
     if (version := note.pop("format_version", None)) != FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}; this timm_freq reads version {FORMAT_VERSION}")
     return Provenance(**note)
+
+
+def read_seen_images(model: nn.Module) -> SeenImages:
+    """The files that `model` has met in training, as far as its folder says."""
+    path = _beside_weights(model, SEEN_FILE)
+    return SeenImages.load(path) if path else SeenImages()
+
+
+def _beside_weights(model: nn.Module, filename: str) -> Path | None:
+    cfg = getattr(model, "pretrained_cfg", {})
+    if cfg.get("source") == "hf-hub":
+        repo_id, _, revision = cfg["hf_hub_id"].partition("@")
+        try:
+            return Path(hf_hub_download(repo_id, filename, revision=revision or None))
+        except EntryNotFoundError:
+            return None
+    if cfg.get("source") == "local-dir":
+        path = Path(cfg["file"]) / filename
+    elif cfg.get("file") and Path(cfg["file"]).parent.parent == weights.ROOT:
+        path = Path(cfg["file"]).with_name(filename)
+    else:
+        return None
+    return path if path.exists() else None

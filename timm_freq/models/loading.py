@@ -6,7 +6,7 @@ from typing import Any
 import timm
 from safetensors import SafetensorError
 from timm.models import load_state_dict
-from torch import nn
+from torch import Tensor, nn
 
 from timm_freq.errors import InputError
 from timm_freq.models.builder import check_tensors
@@ -23,14 +23,18 @@ def open_model(name: str, *, pretrained: bool = True, **kwargs: Any) -> nn.Modul
     return model
 
 
-def load_weights(model: nn.Module, path: str | Path) -> None:
-    """Load a safetensors file or a checkpoint, whole. A checkpoint's weight average is taken if it has one."""
+def read_weights(path: str | Path) -> dict[str, Tensor]:
+    """The tensors of a safetensors file or a checkpoint. A checkpoint's weight average is taken if it has one."""
     if not Path(path).is_file():
         raise InputError(f"there is no weights file at {path}")
     try:
-        state_dict = load_state_dict(str(path))
+        return load_state_dict(str(path))
     except Exception as error:  # Each kind of damage raises its own type, in torch, pickle or safetensors.
         raise InputError(f"{path} is truncated, or is not a file of plain tensors") from error
+
+
+def load_weights(model: nn.Module, state_dict: dict[str, Tensor]) -> None:
+    """Load every tensor, or none."""
     check_tensors(state_dict, model)
     model.load_state_dict(state_dict)
 

@@ -24,23 +24,44 @@ def _option(default: Any, text: str, *, low: float | None = None, high: float = 
 class TrainConfig:
     """One field per recipe key and command-line flag."""
 
-    data_dir: str = _option("", "folder that holds cifar-10-batches-py", free=True)
-    dataset: Literal["torch/cifar10"] = _option("torch/cifar10", "the data set")
-    dataset_download: bool = _option(False, "download the data set if it is absent", free=True)
-    crop_padding: int = _option(4, "largest random shift, in pixels", low=0, high=16)
+    data_dir: str = _option("", "a folder of class folders, or of splits of them; or that of --dataset", free=True)
+    dataset: str = _option("", "torch/cifar10, torch/cifar100, hfds/NAME or wds/ (default: class folders)")
+    dataset_download: bool = _option(False, "download CIFAR if it is absent", free=True)
+    train_split: str = _option("train", "the split to train on")
+    val_split: str = _option("", "the split that picks the best epoch (default: val, else --val-fraction)")
+    val_fraction: float = _option(0.1, "share of each class to hold out if there is no validation split", low=0, high=1)
+    class_map: str = _option("", "a text file of the classes to keep, one on each line, in order", free=True)
+    num_classes: int | None = _option(None, "only checked: classes are counted from the data", low=2, free=True)
+    workers: int | None = _option(None, "processes that read images (default: 0 on a CPU, else 4)", low=0, free=True)
+
+    img_size: int | None = _option(None, "image size (default: the model's own, or CIFAR's)", low=8)
+    input_size: tuple[int, ...] = _option((), "channels, height and width", low=1)
+    crop_pct: float | None = _option(None, "the centre crop's share of the resized image", low=0.1, high=1)
+    interpolation: Literal["bilinear", "bicubic", "nearest", "lanczos"] | None = _option(None, "how to resize")
+    mean: tuple[float, ...] = _option((), "replace the model's normalisation", low=0, high=1)
+    std: tuple[float, ...] = _option((), "replace the model's normalisation", low=1e-3, high=1)
+    scale: tuple[float, ...] = _option((), "random crop's range of areas (default: 0.5 1 above 64 px)", low=0, high=1)
+    crop_padding: int | None = _option(None, "largest random shift (default: an eighth, without --scale)", low=0)
     hflip: float = _option(0.5, "probability of a horizontal flip", low=0, high=1)
+    color_jitter: float = _option(0.0, "colour jitter's strength", low=0)
+    aa: str = _option("", "timm's AutoAugment or RandAugment policy, such as rand-m9")
+    mixup: float = _option(0.0, "Mixup's alpha", low=0)
+    cutmix: float = _option(0.0, "CutMix's alpha", low=0)
     epoch_sizes: tuple[int, ...] = _option((), "a smaller image size for each of the first epochs", low=8)
 
     model: str = _option("fpcm_resnet18", "a timm name, local-dir:PATH or hf-hub:OWNER/NAME")
     pretrained: bool = _option(False, "start from the model's weights; local-dir: and hf-hub: models always do")
     initial_checkpoint: str = _option("", "start from the weights in this file")
     model_kwargs: dict[str, Any] = _option({}, "constructor arguments, as KEY=VALUE")
+    add_fpcm: bool = _option(False, "graft FPCM after each stage of the model")
+    drop: float | None = _option(None, "dropout before the classifier", low=0, high=1)
+    drop_path: float | None = _option(None, "stochastic depth", low=0, high=1)
     cutoff_schedule: bool | None = _option(None, "lower FPCM's beta from 1/2 (default: only from random weights)")
 
     attack: Literal["none", "fgsm", "n-fgsm", "pgd", "las"] = _option("pgd", "who makes the training examples")
     objective: Literal["ce", "trades", "mart"] = _option("ce", "what is minimised")
     norm: Norm = _option("linf", "the threat's norm")
-    eps: Budget | None = _option(None, "the budget, in [0, 1] pixel units (default: 8/255 for linf)")
+    eps: Budget | None = _option(None, "the budget, in [0, 1] pixel units (linf default: 8/255, or 4/255 above 64 px)")
     attack_steps: int = _option(10, "PGD's steps", low=1)
     attack_step_size: Budget | None = _option(None, "the attack's step (default: follows from eps)")
     attack_noise: float = _option(2.0, "N-FGSM's noise, in multiples of eps", low=0)
@@ -63,11 +84,15 @@ class TrainConfig:
     las_clean_weight: float = _option(2.0, "weight of the look-ahead's clean accuracy in the reward", low=0)
 
     epochs: int = _option(30, "number of epochs", low=1)
-    batch_size: int = _option(128, "training batch size", low=2)
-    validation_batch_size: int = _option(128, "validation batch size", low=1)
+    batch_size: int | None = _option(None, "batch size of each process (default: up to 128, or 32 above 64 px)", low=2)
+    validation_batch_size: int | None = _option(None, "validation batch size (default: --batch-size)", low=1)
+    grad_accum_steps: int = _option(1, "batches in each update", low=1)
     opt: str = _option("sgd", "a timm optimiser")
     opt_kwargs: dict[str, Any] = _option({}, "optimiser arguments, as KEY=VALUE")
-    lr: float = _option(0.1, "peak learning rate", low=0)
+    lr: float | None = _option(None, "peak rate (default: 0.1 for SGD, else 0.001; a tenth to fine-tune)", low=0)
+    layer_decay: float | None = _option(
+        None, "factor of the learning rate from a layer to the one before", low=0, high=1
+    )
     momentum: float = _option(0.9, "optimiser momentum", low=0, high=1)
     weight_decay: float = _option(5e-4, "weight decay; biases and norm layers are spared", low=0)
     clip_grad: float | None = _option(None, "largest gradient norm", low=0)
@@ -84,8 +109,11 @@ class TrainConfig:
     model_ema: bool = _option(False, "validate and export a moving average of the weights")
     model_ema_decay: float = _option(0.995, "the average's decay per step", low=0, high=1)
 
-    amp: bool = _option(False, "run the network in bfloat16")
-    amp_dtype: Literal["bfloat16"] = _option("bfloat16", "not float16, in which attack gradients underflow")
+    amp: bool = _option(False, "run the network in --amp-dtype")
+    amp_dtype: Literal["bfloat16", "float16"] = _option("bfloat16", "float16 comes with loss scaling")
+    grad_checkpointing: bool = _option(False, "recompute activations, to save memory")
+    torchcompile: str = _option("", "compile the model with this backend (inductor if none is named)")
+    sync_bn: bool = _option(False, "normalise over the batches of all GPUs")
     channels_last: bool = _option(True, "use the channels_last memory format")
     device: str = _option("auto", "a torch device; auto takes CUDA if there is one", free=True)
     seed: int = _option(42, "seed of the weights, the order, the augmentation and the attacks", low=0, high=2**32 - 1)
@@ -98,6 +126,12 @@ class TrainConfig:
     resume: str = _option("", "a run's last.pth.tar, or auto for that of --experiment", free=True)
     stop_epoch: int | None = _option(None, "pause once this many epochs are done", low=1, free=True)
     save_minutes: float = _option(3.0, "time between saves of last.pth.tar", low=0, free=True)
+    save_epochs: tuple[int, ...] = _option((), "keep milestone-N.pth.tar once N epochs are done", low=1, free=True)
+    checkpoint_hist: int = _option(0, "also keep this many of the best epochs' checkpoints", low=0, free=True)
+    log_interval: int = _option(50, "steps between log lines, where there is no progress bar", low=1, free=True)
+    log_tensorboard: bool = _option(False, "write each epoch's row to tensorboard/ in the run's folder", free=True)
+    log_wandb: bool = _option(False, "send the settings and each epoch's row to Weights & Biases", free=True)
+    wandb_project: str = _option("", "the Weights & Biases project", free=True)
 
     def __post_init__(self) -> None:
         for name, setting in self.__dataclass_fields__.items():
@@ -108,6 +142,12 @@ class TrainConfig:
                     if not (low <= item <= high and math.isfinite(item)):
                         wanted = f"at least {low}" if high == math.inf else f"between {low} and {high}"
                         raise InputError(f"{name} must be {wanted}; got {item}")
+        if len(self.input_size) not in (0, 3):
+            raise InputError(f"input_size is channels, height and width; got {self.input_size}")
+        if self.scale and not (len(self.scale) == 2 and 0 < self.scale[0] <= self.scale[1]):
+            raise InputError(f"scale is the smallest and the largest share of the area; got {self.scale}")
+        if self.val_fraction in (0, 1):
+            raise InputError(f"val_fraction must leave images on both sides; got {self.val_fraction:g}")
         if self.objective != "ce" and self.attack == "none":
             raise InputError(f"{self.objective.upper()} compares clean and attacked images, so it needs an --attack")
         if self.objective == "trades" and self.attack == "fgsm":
@@ -127,6 +167,14 @@ class TrainConfig:
     @property
     def threat(self) -> Threat:
         return Threat.of(self.norm, self.eps)
+
+    @property
+    def loads_pretrained(self) -> bool:
+        return self.pretrained or ":" in self.model  # Nobody names a folder of trained weights to get random ones.
+
+    @property
+    def starts_trained(self) -> bool:
+        return self.loads_pretrained or bool(self.initial_checkpoint)
 
     @property
     def metric(self) -> str:

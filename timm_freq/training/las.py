@@ -7,7 +7,17 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from timm_freq.adversarial import PGD, Objective, PixelModel, Strategy, StrategyPolicy, Threat, eval_mode
+from timm_freq.adversarial import (
+    PGD,
+    Objective,
+    PixelModel,
+    Strategy,
+    StrategyPolicy,
+    Threat,
+    eval_mode,
+    hard_labels,
+    scaled_gradients,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,16 +50,19 @@ class LAS:
         adversarial = self.examples(model, images, labels, strategy)
         ahead = copy.deepcopy(model)
         optimizer = self.make_optimizer(ahead.model)
-        loss, _ = self.objective(ahead, images, adversarial, labels)
-        optimizer.zero_grad()
-        loss.backward()
+        weights = [weight for weight in ahead.parameters() if weight.requires_grad]
+        gradients, loss, _ = scaled_gradients(
+            ahead, lambda: self.objective(ahead, images, adversarial, labels), weights
+        )
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.grad = gradient
         optimizer.step()
+        labels = hard_labels(labels)
         with torch.no_grad():
             robust = clean = ahead.eval()(images).argmax(1) == labels
             for _restart in range(2):
-                robust = robust & (
-                    ahead(PGD(threat=self.threat).until_fooled(ahead, images, labels)).argmax(1) == labels
-                )
+                attacked = PGD(threat=self.threat).until_fooled(ahead, images, labels)
+                robust = robust & (ahead(attacked).argmax(1) == labels)
         accuracies = self.robust_weight * robust.float().mean() + self.clean_weight * clean.float().mean()
         reward = loss.detach().clamp_max(self.loss_cap) + accuracies
         if reward.isfinite():  # Otherwise the classifier has diverged, which the loop is about to report.

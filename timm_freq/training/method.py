@@ -1,9 +1,12 @@
 """Build the task that a run's settings describe."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
-from torch import nn
+import torch.nn.functional as F
+from timm.models._input import get_model_input_config
+from torch import Tensor, nn
 
 from timm_freq.adversarial import PixelModel, StrategyPolicy, StrategySpace
 from timm_freq.models import FPCMResNet
@@ -12,6 +15,13 @@ from timm_freq.training.las import LAS
 from timm_freq.training.task import AdversarialTask
 
 OptimizerFactory = Callable[[nn.Module], torch.optim.Optimizer]
+
+
+class _PolicyNetwork(FPCMResNet):
+    """LAS's ResNet-18 is made for 32 px. At 224 it would cost far more than the classifier, so it sees a small copy."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(F.adaptive_avg_pool2d(x, 32) if min(x.shape[2:]) > 32 else x)
 
 
 def create_task(
@@ -36,8 +46,11 @@ def _create_las(config: TrainConfig, model: PixelModel, make_optimizer: Optimize
     network = None
     if config.las_policy == "learned":
         channels = tuple(config.las_width * factor for factor in (1, 2, 4, 8))
-        resnet = FPCMResNet(channels=channels, fpcm=False, num_classes=sum(space.sizes), device=model.mean.device)
-        network = model.around(resnet)
+        in_chans = get_model_input_config(model.model)["input_size"][0]
+        shape: dict[str, Any] = {"channels": channels, "in_chans": in_chans, "num_classes": sum(space.sizes)}
+        network = model.around(_PolicyNetwork(**shape, fpcm=False, device=model.mean.device))
+        if network.amp_dtype == torch.float16:  # Its few updates are not worth a loss scaler.
+            network.amp_dtype = None
     return LAS(
         policy=StrategyPolicy(space, network, config.las_lr),
         threat=config.threat,

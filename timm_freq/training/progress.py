@@ -38,10 +38,10 @@ class Progress:
         scores = [row["eval_robust_top1"] for row in self.history[: epoch + 1]]
         return max(scores) >= 20 and scores[-1] < max(scores) / 3
 
-    def best_epoch(self, metric: str, *, first_full_size: int, adversarial: bool) -> int:
-        """The epoch with the highest `metric`, the later one on a tie.
+    def ranking(self, metric: str, *, first_full_size: int, adversarial: bool) -> list[int]:
+        """The epochs from the highest `metric` down, the later one first on a tie.
 
-        A collapsed epoch never wins, and a score at a smaller size stands only until there is one at full size.
+        A collapsed epoch is left out, and a score at a smaller size stands only until there is one at full size.
         """
         epochs = [epoch for epoch in range(len(self.history)) if not (adversarial and self.collapsed(epoch))]
-        return max(epochs, key=lambda epoch: (epoch >= first_full_size, self.history[epoch][f"eval_{metric}"], epoch))
+        return sorted(epochs, key=lambda epoch: (epoch >= first_full_size, self.history[epoch][f"eval_{metric}"]))[::-1]

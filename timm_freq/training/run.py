@@ -2,104 +2,133 @@
 
 import logging
 import shlex
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
 
-from timm_freq.adversarial import PixelModel
-from timm_freq.data import ImageSet, load_cifar10
+from timm_freq.data import (
+    HELD_OUT,
+    Collection,
+    ImageSet,
+    SeenImages,
+    hold_out,
+    note_shrinking,
+    open_collection,
+    without_trained,
+)
 from timm_freq.errors import InputError
-from timm_freq.evaluation import weights_sha256
-from timm_freq.models import Provenance, label_names, load_weights, open_model, save_folder
-from timm_freq.runtime import resolve_device
+from timm_freq.models import Provenance, read_seen_images, save_folder
 from timm_freq.training.config import TrainConfig
+from timm_freq.training.defaults import fill_defaults
+from timm_freq.training.feed import Feed
+from timm_freq.training.reporting import check_trackers, plot_curves
 from timm_freq.training.run_folder import BEST, LAST, choose_folder, claim, load_checkpoint
+from timm_freq.training.start import class_order, create_model, origin, place_model
 from timm_freq.training.trainer import Trainer
+from timm_freq.training.updater import Diverged
+from timm_freq.training.world import World, joined_world
 
 logger = logging.getLogger(__name__)
 
 
 def train(config: TrainConfig) -> Path:
     """Train, export the best epoch to `export/`, and return the run's folder."""
-    folder = choose_folder(config)
-    device = resolve_device(config.device)
-    if not config.data_dir:
-        raise InputError("--data-dir is needed: the folder that holds, or is to hold, cifar-10-batches-py")
-    train_set = load_cifar10(config.data_dir, "train", download=config.dataset_download)
-    held_out = load_cifar10(config.data_dir, "val")
-    model = _create_model(config, train_set, resuming=(folder / LAST).exists()).to(device)
-    if config.channels_last:
-        model.to(memory_format=torch.channels_last)
-    pixel_model = PixelModel(model, amp_dtype=torch.bfloat16 if config.amp else None)
-    trainer = Trainer(config, pixel_model, train_set, held_out, folder, started_from=_origin(pixel_model, config))
-    with claim(folder, config):
-        trainer.fit()
-        _export(model, config, train_set, folder)
+    check_trackers(config)
+    with joined_world(config.device) as world:
+        folder = world.agree(choose_folder(config))
+        resuming = world.agree((folder / LAST).exists())
+        collection = open_collection(
+            config.dataset, config.data_dir, class_map=config.class_map, download=config.dataset_download
+        )
+        images = _list_training_images(collection, config, world)
+        model, data_config = create_model(config, images, resuming=resuming)
+        pixel_model = place_model(model, config, data_config, world)
+
+        earlier = read_seen_images(model) if config.loads_pretrained else SeenImages()
+        images = images.relabel(class_order(model, config, images)).checked()
+        train_set, held_out, held_out_split = _split(collection, images, config, earlier)
+        note_shrinking(images.side, data_config)
+        side = min(data_config["input_size"][1:])
+        config = fill_defaults(config, side=side, train_images=len(train_set), ranks=world.size)
+        feed = Feed(config, train_set, held_out, data_config, world)
+        trainer = Trainer(config, pixel_model, feed, folder, started_from=origin(pixel_model, config))
+
+        seen = earlier.extended(train_set.digests, held_out.digests)
+        train_split = collection.find(config.train_split)
+        data = {"dataset": collection.name, "train_split": train_split, "held_out_split": held_out_split}
+        with claim(folder, config) if world.primary else nullcontext():
+            try:
+                trainer.fit(resuming=resuming)
+            except Diverged:
+                _export(trainer, data, data_config, seen)
+                raise
+            _export(trainer, data, data_config, seen)
     return folder
 
 
-def _loads_pretrained(config: TrainConfig) -> bool:
-    # Nobody names a folder of trained weights to get random ones.
-    return config.pretrained or ":" in config.model
+def _list_training_images(collection: Collection, config: TrainConfig, world: World) -> ImageSet:
+    if not world.primary:
+        world.wait()  # For any download.
+    images = collection.load(config.train_split)
+    if world.primary:
+        world.wait()
+    count = len(images.label_names)
+    if count < 2:
+        raise InputError(f"training needs at least two classes; the data has only {images.label_names[0]!r}")
+    if config.num_classes not in (None, count):
+        raise InputError(f"--num-classes is {config.num_classes}, but the data has {count}; leave the flag out")
+    counts = images.labels.bincount(minlength=count).tolist()
+    if empty := [name for name, size in zip(images.label_names, counts, strict=True) if size == 0]:
+        logger.warning("Warning: these classes have no training images: %s", ", ".join(empty))
+    return images
 
 
-def _origin(pixel_model: PixelModel, config: TrainConfig) -> str | None:
-    """Name the first weights, unless they are random. It is published with the model, so it holds no local path."""
-    if config.initial_checkpoint or config.model.startswith("local-dir:"):
-        return f"sha256:{weights_sha256(pixel_model)}"
-    if config.model.startswith("hf-hub:"):
-        return config.model
-    cfg: Any = pixel_model.model.pretrained_cfg
-    return ".".join(filter(None, (cfg["architecture"], cfg.get("tag")))) if config.pretrained else None
+def _split(
+    collection: Collection, images: ImageSet, config: TrainConfig, earlier: SeenImages
+) -> tuple[ImageSet, ImageSet, str]:
+    """The images to train on, those that choose the best epoch, and the name of their split."""
+    name = config.val_split or collection.find("val")
+    if name is None:
+        return *hold_out(images, config.val_fraction, earlier), HELD_OUT
+    held_out = collection.load(name).relabel(images.label_names, "the training split").checked()
+    name = collection.find(name) or name
+    if name == collection.find(config.train_split):
+        raise InputError(f"--train-split and --val-split are both {name}")
+    if images.digests is not None:
+        held_out = without_trained(held_out, torch.cat([images.digests, earlier.trained]), name)
+    return images, held_out, name
 
 
-def _create_model(config: TrainConfig, train_set: ImageSet, *, resuming: bool) -> nn.Module:
-    """A resumed run has every tensor in its checkpoint, so it does not need its first weights any more."""
-    torch.manual_seed(config.seed)
-    pretrained = _loads_pretrained(config) and not resuming
-    arguments = {**config.model_kwargs, "num_classes": len(train_set.label_names), "pretrained": pretrained}
-    model = open_model(config.model, **arguments)
-    if config.initial_checkpoint and not resuming:
-        load_weights(model, config.initial_checkpoint)
-    elif pretrained and label_names(model) not in (None, train_set.label_names):
-        model.reset_classifier(model.num_classes)  # type: ignore[operator]  # The head was trained for other classes.
-    _check_input_sizes(model, config, train_set)
-    return model
-
-
-@torch.no_grad()
-def _check_input_sizes(model: nn.Module, config: TrainConfig, train_set: ImageSet) -> None:
-    channels, *full_size = train_set.images.shape[1:]
-    for size in {tuple(full_size), *((size, size) for size in config.epoch_sizes)}:
-        try:
-            model.eval()(torch.zeros(1, channels, *size))
-        except (RuntimeError, AssertionError) as error:
-            raise InputError(f"{config.model} cannot take {size[0]}x{size[1]} images: {error}") from None
-
-
-def _export(model: nn.Module, config: TrainConfig, train_set: ImageSet, folder: Path) -> None:
-    best = load_checkpoint(folder / BEST, config)
-    model.load_state_dict(best["state_dict_ema" if config.model_ema else "state_dict"])
-    size = best["progress"]["history"][-1]["img_size"]
-    input_size = (train_set.images.shape[1], size, size)
-    provenance = Provenance(
-        attack=config.attack,
-        objective=config.objective,
-        norm=config.norm,
-        eps=config.threat.eps,
-        resolution=input_size[1:],
-        dataset=config.dataset,
-        train_split="train",
-        held_out_split="val",
-        started_from=best["started_from"],
-        epoch=best["epoch"],
-        selected_by=config.metric,
-    )
-    data_config = {"input_size": input_size, "crop_pct": 1.0}
-    save_folder(
-        model, folder / "export", label_names=train_set.label_names, provenance=provenance, data_config=data_config
-    )
-    command = ["timm-freq", "eval", "--model", f"local-dir:{folder / 'export'}", "--data-dir", config.data_dir]
-    logger.info("Exported epoch %d. Score it with: %s", best["epoch"] + 1, shlex.join(command))
+def _export(trainer: Trainer, data: dict[str, Any], data_config: dict[str, Any], seen: SeenImages) -> None:
+    config, folder, model = trainer.config, trainer.folder, trainer.model.model
+    if trainer.world.primary and trainer.progress.history:
+        best = load_checkpoint(folder / BEST, config)
+        model.load_state_dict(best["state_dict_ema" if config.model_ema else "state_dict"])
+        size = trainer.feed.image_size(best["epoch"])
+        provenance = Provenance(
+            attack=config.attack,
+            objective=config.objective,
+            awp=config.awp,
+            norm=config.norm,
+            eps=config.threat.eps,
+            resolution=size,
+            started_from=best["started_from"],
+            epoch=best["epoch"],
+            selected_by=config.metric,
+            **data,
+        )
+        data_config = data_config | {"input_size": (data_config["input_size"][0], *size)}
+        names = trainer.feed.train_set.label_names
+        save_folder(
+            model, folder / "export", label_names=names, provenance=provenance, seen=seen, data_config=data_config
+        )
+        plot_curves(trainer.progress.history, best["epoch"], folder / "curves.png")
+        flags = {"--data-dir": config.data_dir, "--dataset": config.dataset, "--class-map": config.class_map}
+        if config.train_split != "train":  # Splits with names of their own cannot be found without help.
+            flags["--split"] = config.val_split
+        command = ["timm-freq", "eval", "--model", f"local-dir:{folder / 'export'}"]
+        command += [word for flag, value in flags.items() if value for word in (flag, value)]
+        logger.info("Exported epoch %d. Score it with: %s", best["epoch"] + 1, shlex.join(command))
+    trainer.world.wait()

@@ -1,223 +1,171 @@
 """The training loop."""
 
 import logging
-import math
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
-from timm.optim import create_optimizer_v2
-from timm.scheduler import create_scheduler_v2
-from torch import Tensor, nn
+from torch import Tensor
 from tqdm import tqdm
 
 from timm_freq.adversarial import PGD, PixelModel, eval_mode
-from timm_freq.data import ImageSet, crop_and_flip, resize
 from timm_freq.errors import InputError
 from timm_freq.files import write_text
 from timm_freq.layers import scheduled_cutoff
-from timm_freq.seeding import derive_seed
 from timm_freq.training.config import TrainConfig
-from timm_freq.training.method import create_task
+from timm_freq.training.feed import Feed
 from timm_freq.training.progress import Progress
 from timm_freq.training.recipe import dump_config
+from timm_freq.training.reporting import Tracker, tracking
 from timm_freq.training.run_folder import BEST, LAST, load_checkpoint, save_checkpoint, write_summary
 from timm_freq.training.signals import Interrupted, deferred_signals
+from timm_freq.training.updater import Updater
 
 logger = logging.getLogger(__name__)
 
-# Every draw is seeded by the run's seed, one of these and the epoch or step, so a checkpoint needs no random state.
-_ORDER, _STEP, _VALIDATION = range(3)
-
 
 class Trainer:
-    """Train `model` on `train_set`, score it on `held_out` after each epoch, and keep the last and the best state."""
+    """Train `model`, score it on the held-out images after each epoch, and keep the last and the best state."""
 
     def __init__(
-        self,
-        config: TrainConfig,
-        model: PixelModel,
-        train_set: ImageSet,
-        held_out: ImageSet,
-        folder: Path,
-        *,
-        started_from: str | None,
+        self, config: TrainConfig, model: PixelModel, feed: Feed, folder: Path, *, started_from: str | None
     ) -> None:
-        self.config, self.train_set, self.held_out, self.folder = config, train_set, held_out, folder
+        self.config, self.model, self.feed, self.folder, self.world = config, model, feed, folder, feed.world
         self.started_from = started_from
-        self.cutoff_schedule = started_from is None if config.cutoff_schedule is None else config.cutoff_schedule
-        self.steps_per_epoch = len(train_set) // config.batch_size
-        if self.steps_per_epoch == 0:
-            raise InputError(f"batch_size is {config.batch_size}, but there are {len(train_set)} training images")
-        self.task = create_task(
-            config, model, self.steps_per_epoch, lambda copy: self._create_optimizer(copy, self._lr)
-        )
-        self.scored_model = model
-        if config.model_ema:
-            ema = self.task.setup_ema(decay=config.model_ema_decay, use_warmup=True, warmup_power=3 / 4)
-            self.scored_model = model.around(ema.get_submodule("module"))
-        try:
-            self.optimizer = self._create_optimizer(model.model, config.lr)
-            self.scheduler, _ = create_scheduler_v2(
-                self.optimizer,
-                config.sched,
-                num_epochs=config.epochs,
-                decay_epochs=config.decay_epochs,
-                decay_milestones=list(config.decay_milestones),
-                decay_rate=config.decay_rate,
-                decay_fn=config.lr_decay_fn,
-                min_lr=config.min_lr,
-                warmup_lr=config.warmup_lr,
-                warmup_epochs=config.warmup_epochs,  # type: ignore[arg-type]  # Fractions work, per step.
-                step_on_epochs=False,
-                updates_per_epoch=self.steps_per_epoch,
-            )
-        except (ValueError, TypeError, AssertionError, ImportError) as error:
-            raise InputError(f"cannot set up --opt {config.opt} with --sched {config.sched}: {error}") from None
-        if getattr(self.optimizer, "is_second_order", False):
-            raise InputError(f"--opt {config.opt} needs second derivatives, which this loop does not keep")
+        self.cutoff_schedule = not config.starts_trained if config.cutoff_schedule is None else config.cutoff_schedule
+        self.updater = Updater(config, model, feed.steps_per_epoch, self.world)
         self.progress = Progress()
+        self._data = feed.train_set.fingerprint() + feed.held_out.fingerprint()
+        self._hide_bars = None if self.world.primary else True  # None hides them where there is no terminal.
         self._signals: list[int] = []
         self._saved_at = time.monotonic()
 
-    def fit(self) -> None:
-        """Run to the last epoch, or to `stop_epoch`, continuing from the folder's checkpoint if there is one."""
-        config = self.config
+    def fit(self, *, resuming: bool) -> None:
+        """Run to the last epoch, or to `stop_epoch`."""
+        config, feed = self.config, self.feed
         with deferred_signals() as self._signals:
-            if (self.folder / LAST).exists():
+            if resuming:
                 self._restore()
             else:
                 self._save(LAST)
-            recipe = replace(config, experiment="", resume="", stop_epoch=None)  # By itself it starts a new run.
-            write_text(self.folder / "args.yaml", dump_config(recipe))
+            if self.world.primary:
+                recipe = replace(config, experiment="", resume="", stop_epoch=None)  # By itself it starts a new run.
+                write_text(self.folder / "args.yaml", dump_config(recipe))
             logger.info(
-                f"Training {config.model} in {self.folder} on {self.task.device}, from step {self.progress.step} of "
-                f"{self.steps_per_epoch * config.epochs}: {len(self.train_set)} images, {len(self.held_out)} held out; "
-                f"attack {config.attack}, {config.threat}"
+                f"Training {config.model} in {self.folder} on {self.world.size} x {self.world.device.type}, from step "
+                f"{self.progress.step} of {feed.steps_per_epoch * config.epochs}: {len(feed.train_set)} images in "
+                f"{len(feed.train_set.label_names)} classes, {len(feed.held_out)} held out; batch {config.batch_size}, "
+                f"lr {config.lr:g}; attack {config.attack}, {config.threat} at {feed.input_size[1]} px"
             )
-            for epoch in range(len(self.progress.history), min(config.epochs, config.stop_epoch or config.epochs)):
-                self._train_epoch(epoch)
-                self._finish_epoch(epoch, *self._validate(epoch))
+            with tracking(config, self.folder, enabled=self.world.primary) as tracker:
+                for epoch in range(len(self.progress.history), min(config.epochs, config.stop_epoch or config.epochs)):
+                    self._train_epoch(epoch)
+                    self._finish_epoch(epoch, *self._validate(epoch), tracker)
 
     def _train_epoch(self, epoch: int) -> None:
-        config, progress = self.config, self.progress
-        generator = torch.Generator().manual_seed(derive_seed(config.seed, _ORDER, epoch))
-        batches = torch.randperm(len(self.train_set), generator=generator).split(config.batch_size)
-        done = progress.step - epoch * self.steps_per_epoch
-        self.task.pixel_model.train()
+        config, progress, steps = self.config, self.progress, self.feed.steps_per_epoch
+        done = progress.step - epoch * steps
+        if done == steps:
+            return
+        self.model.train()
         title = f"Epoch {epoch + 1}/{config.epochs}"
-        with tqdm(desc=title, total=self.steps_per_epoch, initial=done, leave=False, disable=None) as bar:
-            for count, indices in enumerate(batches[done : self.steps_per_epoch], done + 1):
-                started = time.monotonic()
-                self._train_step(epoch, indices)
+        with tqdm(desc=title, total=steps, initial=done, leave=False, disable=self._hide_bars) as bar:
+            started = time.monotonic()
+            for count, batches in enumerate(self.feed.training(progress.step), done + 1):
+                self._train_step(epoch, batches)
                 progress.seconds += time.monotonic() - started
-                bar.set_postfix(loss=f"{progress.sums['loss'] / count:.3f}", refresh=False)
+                loss = f"{progress.sums['loss'] / count:.3f}"
+                bar.set_postfix(loss=loss, refresh=False)
                 bar.update()
+                if bar.disable and count % config.log_interval == 0:
+                    logger.info(f"{title}, step {count}/{steps}: loss {loss}")
                 self._save_if_due()
+                started = time.monotonic()
 
-    def _train_step(self, epoch: int, indices: Tensor) -> None:
-        config, progress, task = self.config, self.progress, self.task
-        torch.manual_seed(derive_seed(config.seed, _STEP, progress.step))
-        images, labels = (tensor.to(task.device) for tensor in self.train_set[indices])
-        images = crop_and_flip(images, padding=config.crop_padding, hflip=config.hflip)
-        self.scheduler.step_update(progress.step)
-        with scheduled_cutoff(task.pixel_model, (epoch + 1) / config.epochs if self.cutoff_schedule else 1.0):
-            result = task(resize(images, self._image_size(epoch)), labels, progress.step)
-            self.optimizer.zero_grad()
-            result["loss"].backward()
-            task.restore_weights()
-        grad_norm = torch.nn.utils.clip_grad_norm_(task.get_clip_parameters(), config.clip_grad or math.inf)
-        if not (result["loss"] + grad_norm).isfinite():
-            raise InputError(
-                f"the loss or its gradient is not finite at step {progress.step}. Start a new run with a lower --lr "
-                f"or with --clip-grad; --initial-checkpoint takes the checkpoints in {self.folder}"
-            )
-        self.optimizer.step()
-        result["top1"] = 100 * (result.pop("output").argmax(1) == labels).float().mean()
-        progress.add_step({name: value.item() for name, value in result.items()})
-        task.update_ema(step=progress.step)
-
-    def _create_optimizer(self, model: nn.Module, lr: float) -> torch.optim.Optimizer:
-        config = self.config
-        return create_optimizer_v2(model, config.opt, lr, config.weight_decay, config.momentum, **config.opt_kwargs)
-
-    @property
-    def _lr(self) -> float:
-        return float(self.optimizer.param_groups[0]["lr"])
-
-    def _image_size(self, epoch: int) -> tuple[int, int]:
-        sizes = self.config.epoch_sizes
-        height, width = self.train_set.images.shape[2:]
-        return (sizes[epoch], sizes[epoch]) if epoch < len(sizes) else (height, width)
+    def _train_step(self, epoch: int, batches: list[tuple[Tensor, Tensor]]) -> None:
+        with scheduled_cutoff(self.model, (epoch + 1) / self.config.epochs if self.cutoff_schedule else 1.0):
+            self.progress.add_step(self.updater.update(batches, self.progress.step))
 
     @torch.no_grad()
     def _validate(self, epoch: int) -> tuple[float, float]:
         """Clean and PGD-10 accuracy on the held-out images, in per cent, at the size this epoch trained on."""
-        torch.manual_seed(derive_seed(self.config.seed, _VALIDATION))
-        model, attack, batch_size = self.scored_model, PGD(threat=self.config.threat), self.config.validation_batch_size
+        model, attack = self.updater.scored_model, PGD(threat=self.config.threat)
         clean = robust = 0
         with eval_mode(model):
-            for batch in tqdm(self.held_out.batches(batch_size), "PGD-10", leave=False, disable=None):
-                images, labels = (tensor.to(self.task.device) for tensor in batch)
-                images = resize(images, self._image_size(epoch))
-                correct = model(images).argmax(1) == labels
-                if correct.any():
-                    adversarial = attack.until_fooled(model, images[correct], labels[correct])
-                    clean += int(correct.sum())
-                    robust += int((model(adversarial).argmax(1) == labels[correct]).sum())
+            for batch in tqdm(self.feed.validation(epoch), "PGD-10", leave=False, disable=self._hide_bars):
+                if batch and (correct := model(batch[0]).argmax(1) == batch[1]).any():
+                    images, labels = (tensor[correct] for tensor in batch)
+                    clean += len(labels)
+                    robust += int((model(attack.until_fooled(model, images, labels)).argmax(1) == labels).sum())
                 self._save_if_due()
-        return 100 * clean / len(self.held_out), 100 * robust / len(self.held_out)
+        all_clean, all_robust = self.world.sum([clean, robust])
+        return 100 * all_clean / len(self.feed.held_out), 100 * all_robust / len(self.feed.held_out)
 
-    def _finish_epoch(self, epoch: int, clean: float, robust: float) -> None:
-        config, progress = self.config, self.progress
-        speed = self.steps_per_epoch * config.batch_size / progress.seconds
-        size = self._image_size(epoch)[0]
-        row = progress.add_epoch(self.steps_per_epoch, img_size=size, clean=clean, robust=robust, lr=self._lr)
+    def _finish_epoch(self, epoch: int, clean: float, robust: float, tracker: Tracker) -> None:
+        config, progress, feed = self.config, self.progress, self.feed
+        speed = feed.steps_per_epoch * feed.images_per_step / progress.seconds
+        size = feed.image_size(epoch)[0]
+        row = progress.add_epoch(feed.steps_per_epoch, img_size=size, clean=clean, robust=robust, lr=self.updater.lr)
         adversarial = config.attack != "none"
-        best = progress.best_epoch(config.metric, first_full_size=len(config.epoch_sizes), adversarial=adversarial)
-        if best == epoch:
+        ranking = progress.ranking(config.metric, first_full_size=len(config.epoch_sizes), adversarial=adversarial)
+        if ranking[0] == epoch:
             self._save(BEST)
+        if epoch in ranking[: config.checkpoint_hist]:
+            self._save(f"checkpoint-{epoch}.pth.tar")
+        if epoch + 1 in config.save_epochs:
+            self._save(f"milestone-{epoch + 1}.pth.tar")
         self._save(LAST)
-        write_summary(self.folder, progress.history)
+        if self.world.primary:
+            for outranked in ranking[config.checkpoint_hist :]:
+                (self.folder / f"checkpoint-{outranked}.pth.tar").unlink(missing_ok=True)
+            write_summary(self.folder, progress.history)
+        tracker(row)
         logger.info(
             f"Epoch {epoch + 1}/{config.epochs}: loss {row['train_loss']:.3f}, held-out clean {clean:.1f}%, "
-            f"PGD-10 {robust:.1f}%, {speed:.0f} images/s{' (best)' if best == epoch else ''}"
+            f"PGD-10 {robust:.1f}%, {speed:.0f} images/s{' (best)' if ranking[0] == epoch else ''}"
         )
         if adversarial and progress.collapsed(epoch):
             logger.warning(
-                f"Warning: PGD accuracy has collapsed, as in catastrophic overfitting. Epoch {best + 1} stays the "
-                "best. A new run with more attack noise or more attack steps avoids it."
+                f"Warning: PGD accuracy has collapsed, as in catastrophic overfitting. Epoch {ranking[0] + 1} stays "
+                "the best. A new run with more attack noise or more attack steps avoids it."
             )
 
     def _save_if_due(self) -> None:
-        if self._signals:
+        """Every rank stops at the same step, whichever of them got the signal."""
+        waited = time.monotonic() - self._saved_at
+        signal_number, waited = self.world.max([self._signals[0] if self._signals else 0, waited])
+        if signal_number or waited >= 60 * self.config.save_minutes:
             self._save(LAST)
+        if signal_number:
+            self.world.wait()  # torchrun kills the other ranks as soon as one exits.
             command = f"-c {self.folder / 'args.yaml'} --resume {self.folder / LAST}"
-            raise Interrupted(f"saved at step {self.progress.step}; continue with {command}", self._signals[0])
-        if time.monotonic() - self._saved_at >= 60 * self.config.save_minutes:
-            self._save(LAST)
+            raise Interrupted(f"saved at step {self.progress.step}; continue with {command}", int(signal_number))
 
     def _save(self, name: str) -> None:
-        state = {
-            "arch": self.config.model,
-            "started_from": self.started_from,
-            "epoch": len(self.progress.history) - 1,
-            "progress": asdict(self.progress),
-            "optimizer": self.optimizer.state_dict(),
-            **self.task.get_checkpoint_state(),
-            **self.task.get_checkpoint_state(ema=True),
-        }
-        save_checkpoint(self.folder / name, self.config, state)
+        if self.world.primary:
+            state = {
+                "arch": self.config.model,
+                "started_from": self.started_from,
+                "epoch": len(self.progress.history) - 1,
+                "progress": asdict(self.progress),
+                "world_size": self.world.size,
+                "data_sha256": self._data,
+            }
+            save_checkpoint(self.folder / name, self.config, state | self.updater.state_dict())
         self._saved_at = time.monotonic()
 
     def _restore(self) -> None:
-        checkpoint = load_checkpoint(self.folder / LAST, self.config)
-        self.task.load_checkpoint_state(checkpoint["state_dict"], checkpoint.get("task_state"))
-        if self.config.model_ema:
-            self.task.load_checkpoint_state(checkpoint["state_dict_ema"], ema=True)
-        self.optimizer.load_state_dict(checkpoint["optimizer"])
+        path = self.folder / LAST
+        checkpoint = load_checkpoint(path, self.config)
+        if checkpoint["world_size"] != self.world.size:
+            raise InputError(
+                f"cannot resume {path}: it ran in {checkpoint['world_size']} processes, not {self.world.size}"
+            )
+        if checkpoint["data_sha256"] != self._data:
+            raise InputError(f"cannot resume {path}: the images or their classes have changed since it was saved")
+        self.updater.load_state_dict(checkpoint)
         self.progress = Progress(**checkpoint["progress"])
         self.started_from = checkpoint["started_from"]
-        if self.progress.history:
+        if self.progress.history and self.world.primary:
             write_summary(self.folder, self.progress.history)

@@ -1,0 +1,29 @@
+"""The settings that follow from the model and the data when the user leaves them out."""
+
+from dataclasses import replace
+from typing import Any
+
+from timm_freq.data import SMALL_SIDE
+from timm_freq.training.config import TrainConfig
+
+_SGD_FAMILY = ("sgd", "sgdw", "sgdp", "momentum", "nesterov")
+
+
+def fill_defaults(config: TrainConfig, *, side: int, train_images: int, ranks: int) -> TrainConfig:
+    """`config` with every default spelt out, for a model that sees `side` pixels."""
+    small = side <= SMALL_SIDE
+    # A small folder still gets eight steps an epoch. Mixup needs an even batch.
+    share = train_images // (8 * ranks * config.grad_accum_steps)
+    batch_size = config.batch_size or max(2, min(128 if small else 32, share - share % 2))
+    lr = 0.1 if config.opt.lower() in _SGD_FAMILY else 1e-3
+    scale = config.scale or (() if small else (0.5, 1.0))
+    defaults: dict[str, Any] = {
+        "batch_size": batch_size,
+        "validation_batch_size": batch_size,
+        "lr": lr / 10 if config.starts_trained else lr,
+        "eps": 8 / 255 if small else 4 / 255,
+        "crop_padding": 0 if scale else side // 8,
+    }
+    return replace(
+        config, scale=scale, **{key: value for key, value in defaults.items() if getattr(config, key) is None}
+    )
