@@ -1,5 +1,5 @@
-# Fine-tune the robust CIFAR-10 weights on a folder of class folders, at 32 px. --model picks another start.
-model: fpcm_resnet18
+# Fine-tune ImageNet weights on a folder of class folders. --model picks another start.
+model: fpcm_resnet18_224
 pretrained: true
 
 attack: pgd
