@@ -55,3 +55,8 @@ def test_a_policy_update_moves_the_policy_and_not_the_classifier():
     assert all(parameter.grad is None for parameter in model.parameters())
     assert model.training
     assert not torch.equal(las.policy.network.model.fc.weight, head)
+
+
+def test_all_of_the_policy_is_on_the_models_device():
+    las = create_task(TrainConfig(attack="las", las_width=4), PixelModel(narrow_resnet(device="meta")), 1, None).attack
+    assert {tensor.device.type for tensor in las.policy.state_dict().values()} == {"meta"}

@@ -103,6 +103,9 @@ SHARED_MISTAKES = [
         (["--mean", "0.5", "0.5"], "mean must have"),
         (["--torchcompile", "abacus"], "no backend"),
         (["-b", "81"], "lower -b"),
+        (["--awp-gamma", "0.005"], "no effect without --awp"),
+        (["--attack", "las", "--attack-steps", "3"], "no effect without --attack pgd"),
+        (["--sync-bn", "--amp", "--amp-dtype", "float16"], "use --amp-dtype bfloat16"),
         (["--model", "fpcm_wrn70_16", "--pretrained"], "no pretrained weights yet"),
     ],
 )

@@ -79,7 +79,11 @@ def test_copies_of_training_images_are_never_scored_by_default(train, score, tmp
     run, log = train(data)
     assert "12 images in 2 classes, 2 held out" in log
     record = score(run, data)
-    assert (record.split, record.num_samples, record.warnings) == ("test", 3, [])
+    assert (record.split, record.num_samples, record.warnings) == (
+        "test",
+        3,
+        ["1 of the split's images were left out, because the model was trained on them"],
+    )
 
 
 def test_a_second_run_remembers_the_first_ones_images_and_class_order(train, score, pictures, tmp_path):
@@ -141,3 +145,21 @@ def test_faults_in_the_folder_stop_the_run_before_it_writes(train, tmp_path):
     run, message = train(data, status=2)
     assert "bad.jpg" in message
     assert not run.exists()
+
+
+@pytest.mark.parametrize(
+    ("splits", "flags"),
+    [
+        (["train", "dev"], ["--val-split", "dev"]),
+        (["seg_train", "seg_test"], ["--train-split", "seg_train"]),
+        ([""], []),
+    ],
+)
+def test_the_printed_command_works_even_from_inside_the_data(splits, flags, cli, tmp_path, monkeypatch):
+    for seed, split in enumerate(splits):
+        write_images(tmp_path / split, 2, seed=seed)
+    monkeypatch.chdir(tmp_path)
+    log = cli("train", "--data-dir", ".", "--epochs", 1, "--attack", "fgsm", "--img-size", 8, *NARROW_FLAGS, *flags)[2]
+    assert "Classes: blue, green, red" in log
+    status, _, err = cli(*shlex.split(log.partition("Score it with: timm-freq ")[2]), "--eps", 0)
+    assert status == 0, err

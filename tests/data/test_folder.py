@@ -106,3 +106,11 @@ def test_the_held_out_share_is_stratified_and_follows_content(tmp_path):
     assert torch.equal(held_twice.digests.unique(), held.digests.unique())
     assert not train_twice.among(held_twice.digests).any()
     assert not hold_out(doubled, 0.2, SeenImages(trained=held.digests))[1].among(held.digests).any()
+
+
+def test_folders_doubled_by_an_archive_are_seen_through(tmp_path):
+    write_images(tmp_path / "training_set/training_set", 1)
+    write_images(tmp_path / "test_set/test_set", 1, ["red", "blue"])
+    with pytest.raises(InputError, match="look like splits"):
+        load(tmp_path)
+    assert classes(load(tmp_path, "training_set")) == ["blue", "green", "red"]

@@ -1,6 +1,8 @@
+import struct
+
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from timm_freq import InputError
 from timm_freq.data import read_image
@@ -49,3 +51,19 @@ def test_a_huge_image_is_refused_from_its_header(side, tmp_path):
     (tmp_path / "huge.pgm").write_text(f"P5 {side} {side} 255 ")
     with pytest.raises(InputError, match="80 million pixels"):
         read_image(tmp_path / "huge.pgm")
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_turns_as_in_pillow(orientation, suffix, tmp_path):
+    exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
+    exif[0x0112] = orientation
+    Image.frombytes("RGB", (3, 2), bytes(range(0, 180, 10))).save(path, exif=exif)
+    with Image.open(path) as file:
+        assert read_image(path).tobytes() == ImageOps.exif_transpose(file).tobytes()
+
+
+def test_a_mistyped_exif_field_does_not_matter(tmp_path):
+    fields = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")  # A number as text.
+    Image.new("RGB", (8, 4)).save(tmp_path / "a.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0\x02\0" + fields + bytes(4))
+    assert read_image(tmp_path / "a.jpg").size == (4, 8)

@@ -124,3 +124,13 @@ def test_other_mistakes_are_named():
         add_fpcm(backbone("test_resnet"), alpha=0.7)
     with pytest.raises(InputError, match="backbone must be"):
         timm.create_model("fpcm_graft", backbone="resnet19")
+
+
+@pytest.mark.parametrize("name", ["repvgg_a0", "test_nfnet", "inception_v3"])
+def test_stages_that_are_not_containers_take_a_graft_too(name):
+    model, x = timm.create_model(name).eval(), torch.randn(1, 3, 96, 96)
+    logits = model(x)
+    torch.testing.assert_close(add_fpcm(model)(x), logits, rtol=0, atol=1e-5)
+    clone = open_gates(copy.deepcopy(model))
+    clone(x).sum().backward()
+    assert [bool(layer.gate.bias.grad.any()) for layer in layers(clone).values()] == [True] * 4

@@ -1,5 +1,6 @@
 import json
 import signal
+from unittest.mock import Mock
 
 import pytest
 import timm
@@ -193,3 +194,23 @@ def test_a_stock_timm_model_exports_with_the_size_it_trained_on(run):
     folder = run(model="test_resnet", model_kwargs={}, attack="none", epochs=1)
     cfg = json.loads((folder / "export/config.json").read_text())["pretrained_cfg"]
     assert (cfg["input_size"], cfg["crop_pct"]) == ([3, 32, 32], 1.0)
+
+
+def test_a_constant_guess_is_not_the_best_epoch_however_robust(run, monkeypatch, caplog):
+    monkeypatch.setattr(Trainer, "_validate", lambda self, epoch: [(10, 10), (60, 3)][epoch])
+    run(img_size=8, stop_epoch=1)
+    assert "commonest class" in caplog.text
+    assert checkpoint(run(img_size=8, resume="auto"), "model_best.pth.tar")["epoch"] == 1
+
+
+def test_training_further_keeps_the_models_threat(run):
+    first = run(epochs=1, img_size=8, norm="l2", eps=0.5)
+    second = load_config(str(run("more", epochs=1, img_size=8, model=f"local-dir:{first / 'export'}") / "args.yaml"))
+    assert (second.norm, second.eps) == ("l2", 0.5)
+
+
+def test_a_run_that_never_fitted_in_memory_frees_its_name(run, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(torch.cuda.OutOfMemoryError):
+        patch.setattr(Trainer, "_train_step", Mock(side_effect=torch.cuda.OutOfMemoryError))
+        run()
+    assert len(summary(run(epochs=1, img_size=8))) == 1

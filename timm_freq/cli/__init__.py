@@ -6,6 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+import torch
+
 from timm_freq.cli import eval as eval_command
 from timm_freq.cli import predict, train
 from timm_freq.errors import InputError
@@ -40,6 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         COMMANDS[args.command].run(args)
     except (InputError, OSError) as error:
         print(f"error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 2
+    except torch.cuda.OutOfMemoryError:
+        print("error: the device ran out of memory; lower -b", file=sys.stderr)
         return 2
     except KeyboardInterrupt as interrupt:
         print(f"interrupted: {interrupt}" if interrupt.args else "interrupted", file=sys.stderr)

@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--class-map", default="", help="a text file of the classes to keep, one on each line")
     add("--dataset-download", action="store_true", help="download the data set if it is absent")
     add("--split", help="default: test, else val, else the images that the model has not trained on")
+    add("--train-split", default="train", help="where the held-out images are, if there is no test or val split")
     add("--eps", help="the budget in [0, 1] pixel units, such as 8/255 (default: the model's own)")
     add("--norm", choices=["linf", "l2"], help="default: the model's own")
     add("--attack", choices=list(SUITES), default="apgd", help="default: apgd, which is APGD-CE then targeted APGD")
@@ -48,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
     if args.results_file and args.results_file.exists():
         raise InputError(f"{args.results_file} exists; delete it or choose another --results-file")
     collection = open_collection(args.dataset, args.data_dir, class_map=args.class_map, download=args.dataset_download)
-    split, split_name, warnings = scored_images(collection, args.split, model, provenance)
+    split, split_name, warnings = scored_images(collection, args.split, args.train_split, model, provenance)
     sample = _sample(split, args, on_cpu=next(model.parameters()).is_cpu)
     progress_file = _progress_file(args.results_file)
 

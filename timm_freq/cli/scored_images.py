@@ -13,14 +13,16 @@ _USES = ("was trained", "had its best epoch chosen")
 
 
 def scored_images(
-    collection: Collection, split: str | None, model: nn.Module, provenance: Provenance | None
+    collection: Collection, split: str | None, train_split: str, model: nn.Module, provenance: Provenance | None
 ) -> tuple[ImageSet, str, list[str]]:
     """The images, their split's name, and the warnings."""
     seen, warnings = read_seen_images(model), []
-    images, split = scoring_split(collection, split, seen)
+    images, split, left_out = scoring_split(collection, split, seen, train_split)
     for use, digests in zip(_USES, (seen.trained, seen.held_out), strict=True):
         if count := int(images.among(digests).sum()):
             warnings.append(f"the model {use} on {count} of these {len(images)} images, so this score flatters it")
+    if left_out:
+        warnings.append(f"{left_out} of the split's images were left out, because the model was trained on them")
     if provenance and provenance.dataset == collection.name and collection.name in CIFAR_NAMES:
         for use, used in zip(_USES, (provenance.train_split, provenance.held_out_split), strict=True):
             if split == used:

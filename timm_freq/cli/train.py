@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Iterable
 from dataclasses import MISSING, fields
 from typing import Any, Literal, get_args, get_origin
 
@@ -52,6 +53,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     overrides = {name: value for name, value in vars(args).items() if name not in ("command", "config")}
-    folder = train(load_config(args.config, overrides))
+    config = load_config(args.config, overrides)
+    _refuse_idle_flags(config, overrides)
+    folder = train(config)
     if os.environ.get("RANK", "0") == "0":
         print(folder)
+
+
+def _refuse_idle_flags(config: TrainConfig, given: Iterable[str]) -> None:
+    """A flag of a method that is off would leave its user believing that the method ran."""
+    needs = {
+        "awp_": (config.awp, "--awp"),
+        "las_": (config.attack == "las", "--attack las"),
+        "trades_": (config.objective == "trades", "--objective trades"),
+        "mart_": (config.objective == "mart", "--objective mart"),
+        "model_ema_": (config.model_ema, "--model-ema"),
+        "attack_steps": (config.attack == "pgd", "--attack pgd"),
+        "attack_noise": (config.attack == "n-fgsm", "--attack n-fgsm"),
+        "attack_step_size": (config.attack not in ("none", "las"), "--attack fgsm, n-fgsm or pgd"),
+    }
+    for name in given:
+        for prefix, (in_use, needed) in needs.items():
+            if name.startswith(prefix) and not in_use:
+                raise InputError(f"--{name.replace('_', '-')} has no effect without {needed}")

@@ -45,6 +45,7 @@ class Folder:
 
     def load(self, split: str) -> ImageSet:
         folder = self.root if split in (WHOLE, ".") else self.root / split
+        folder = _unwrapped(folder)
         if loose := _images(folder):
             raise InputError(f"{folder} has {len(loose)} images outside any class folder, such as {loose[0].name}")
         if split != ".":
@@ -65,10 +66,15 @@ class Folder:
         return ImageSet.whole(Files(paths), [numbers[name] for name in names], list(numbers))
 
 
+def _unwrapped(folder: Path) -> Path:
+    """Unpacking an archive often leaves `name/name/`."""
+    inner = folder / folder.name
+    return inner if _folders(folder) == [inner] and _folders(inner) and not _images(folder) else folder
+
+
 def _refuse_splits_as_classes(folder: Path) -> None:
-    nested = [path for path in _folders(folder) if not _images(path)]
-    layouts = Counter(tuple(inner.name for inner in _folders(path)) for path in nested)
-    if any(count > 1 and len(layout) > 1 for layout, count in layouts.items()):
+    inner_names = (inner.name for path in _folders(folder) if not _images(path) for inner in _folders(_unwrapped(path)))
+    if sum(count > 1 for count in Counter(inner_names).values()) > 1:
         raise InputError(
             f"the folders in {folder} hold the same subfolders, so they look like splits. Name one with --train-split "
             "or --split, or give . there if they are the classes"
@@ -79,6 +85,8 @@ def _entries(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"the data folder {folder} does not exist")
     visible = (path for path in folder.iterdir() if not path.name.startswith(".") and path.name not in _CLUTTER)
+    # A run started inside the data folder leaves its curves there.
+    visible = (path for path in visible if not (path / "last.pth.tar").is_file())
     return sorted(visible, key=lambda path: class_name(path.name))
 
 

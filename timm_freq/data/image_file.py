@@ -4,12 +4,23 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from timm_freq.errors import InputError
 
 MAX_PIXELS = 80_000_000
 MAX_ASPECT = 100  # Resizing its shorter side would make a thinner strip enormous.
+
+# ImageOps.exif_transpose also rewrites the EXIF block, and fails on the mistyped fields that cameras leave there.
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def read_image(path: str | Path, content: bytes | None = None) -> Image.Image:
@@ -22,7 +33,8 @@ def read_image(path: str | Path, content: bytes | None = None) -> Image.Image:
         with Image.open(path if content is None else io.BytesIO(content)) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            image = ImageOps.exif_transpose(file)
+            image = file.copy()
+            turn = _UPRIGHT.get(file.getexif().get(ExifTags.Base.Orientation, 1))
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
@@ -31,6 +43,8 @@ def read_image(path: str | Path, content: bytes | None = None) -> Image.Image:
         ) from None
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"cannot read {path} as an image: {error}") from None
+    if turn is not None:
+        image = image.transpose(turn)
     if max(image.size) > MAX_ASPECT * min(image.size):
         raise InputError(f"{path} is more than {MAX_ASPECT} times as long as it is wide; crop it first")
     if image.mode == "F":

@@ -46,22 +46,25 @@ def without_trained(images: ImageSet, trained: torch.Tensor, split: str) -> Imag
     return images.select(~leaked)
 
 
-def scoring_split(collection: Collection, split: str | None, seen: SeenImages) -> tuple[ImageSet, str]:
-    """The checked images to score, and their split's name.
+def scoring_split(
+    collection: Collection, split: str | None, seen: SeenImages, train_split: str = "train"
+) -> tuple[ImageSet, str, int]:
+    """The checked images to score, their split's name, and the number left out of it.
 
     With no `split`, these are the first there is of test, validation and training, less the model's training images.
     A validation split that the data lacks is the one that the model held out.
     """
     if split is None:
-        name = collection.find("test") or collection.find("val") or collection.find("train") or "test"
-        images = without_trained(collection.load(name).checked(), seen.trained, name)
-        return images, HELD_OUT if _only_held_out(images, name, seen) else name
+        name = collection.find("test") or collection.find("val") or collection.find(train_split) or "test"
+        whole = collection.load(name).checked()
+        images = without_trained(whole, seen.trained, name)
+        return (images, HELD_OUT, 0) if _only_held_out(images, name, seen) else (images, name, len(whole) - len(images))
     if split in ROLES["val"] and not collection.find(split) and len(seen.held_out):
-        images = collection.load("train").checked()
+        images = collection.load(train_split).checked()
         if not images.among(seen.held_out).any():
             raise InputError(f"the data has no {split} split, and none of the images that the model held out")
-        return images.select(images.among(seen.held_out)), HELD_OUT
-    return collection.load(split).checked(), collection.find(split) or split
+        return images.select(images.among(seen.held_out)), HELD_OUT, 0
+    return collection.load(split).checked(), collection.find(split) or split, 0
 
 
 def _only_held_out(images: ImageSet, name: str, seen: SeenImages) -> bool:

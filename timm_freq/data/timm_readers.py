@@ -46,7 +46,10 @@ class HubDataset:
         _require("datasets")
         from datasets import get_dataset_split_names  # noqa: PLC0415
 
-        return list(get_dataset_split_names(self.path))
+        try:
+            return list(get_dataset_split_names(self.path))
+        except ValueError as error:
+            raise InputError(f"cannot open the data set {self.path}: {error}") from None
 
     def load(self, split: str) -> ImageSet:
         _require("datasets")

@@ -1,7 +1,7 @@
 """Put an FPCM after each stage of any timm CNN.
 
-The layers become ordinary children, not hooks, so that gradient checkpointing, TorchScript and FX keep them, and the
-network's own tensors keep their names.
+The network's own tensors keep their names. Where a container will run it, a layer is an ordinary child, because
+gradient checkpointing flattens containers and would skip their hooks. Only other modules get a hook.
 """
 
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from timm.models._input import get_model_input_config, update_model_args
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from timm_freq.adversarial import eval_mode
 from timm_freq.errors import InputError
@@ -64,12 +65,14 @@ def insert_layers(model: nn.Module, fpcm_args: dict[str, Any]) -> None:
         slot.fill(layer.train(model.training))
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Slot:
-    """A place in `parent`: after its child `after`, or else at its end."""
+    """A place in `parent`: after its child `after`, or else at its end, where a hook runs it if it is `hooked`."""
 
     parent: nn.Module
     after: str | None = None
+    hooked: bool = False
+    _hook: RemovableHandle | None = None
 
     @property
     def name(self) -> str:
@@ -80,22 +83,35 @@ class _Slot:
         self.parent.add_module(self.name, layer)
         for name in names[names.index(self.after) + 1 :] if self.after else []:
             self.parent._modules[name] = self.parent._modules.pop(name)
+        if self.hooked:
+            self._hook = self.parent.register_forward_hook(_run_fpcm)
 
     def empty(self) -> None:
         del self.parent._modules[self.name]
+        if self._hook:
+            self._hook.remove()
+
+
+def _run_fpcm(module: Any, _inputs: tuple[Tensor], output: Tensor) -> Tensor:
+    result: Tensor = module.fpcm(output)
+    return result
 
 
 def _slots(model: nn.Module, path: str) -> Iterator[_Slot]:
     """Where a layer might run last in the stage at `path`: in the stage, in its last child and so on, or beside it."""
-    module = dict(model.named_modules()).get(path)
-    if module is None:
+    stage = dict(model.named_modules()).get(path)
+    if stage is None:
         return
+    yield _Slot(stage)
+    module = stage
     while children := list(module.children()):
-        yield _Slot(module)
         module = children[-1]
+        if isinstance(module, nn.Sequential):
+            yield _Slot(module)
     parent_path, _, name = path.rpartition(".")
     if isinstance(parent := model.get_submodule(parent_path), nn.Sequential):
         yield _Slot(parent, name)
+    yield _Slot(stage, hooked=True)
 
 
 class _Probe(nn.Module):

@@ -148,6 +148,8 @@ class TrainConfig:
             raise InputError(f"scale is the smallest and the largest share of the area; got {self.scale}")
         if self.val_fraction in (0, 1):
             raise InputError(f"val_fraction must leave images on both sides; got {self.val_fraction:g}")
+        if self.sync_bn and self.amp and self.amp_dtype == "float16":  # One rank's retry would hang the others.
+            raise InputError("--sync-bn cannot follow a float16 attack's loss scaling; use --amp-dtype bfloat16")
         if self.objective != "ce" and self.attack == "none":
             raise InputError(f"{self.objective.upper()} compares clean and attacked images, so it needs an --attack")
         if self.objective == "trades" and self.attack == "fgsm":

@@ -4,13 +4,18 @@ from dataclasses import replace
 from typing import Any
 
 from timm_freq.data import SMALL_SIDE
+from timm_freq.models import Provenance
 from timm_freq.training.config import TrainConfig
 
 _SGD_FAMILY = ("sgd", "sgdw", "sgdp", "momentum", "nesterov")
 
 
-def fill_defaults(config: TrainConfig, *, side: int, train_images: int, ranks: int) -> TrainConfig:
-    """`config` with every default spelt out, for a model that sees `side` pixels."""
+def fill_defaults(
+    config: TrainConfig, *, side: int, train_images: int, ranks: int, earlier: Provenance | None = None
+) -> TrainConfig:
+    """`config` with every default spelt out, for a model that sees `side` pixels and was trained as in `earlier`."""
+    if config.eps is None and earlier and earlier.attack != "none" and min(earlier.resolution) == side:
+        config = replace(config, norm=earlier.norm, eps=earlier.eps)
     small = side <= SMALL_SIDE
     # A small folder still gets eight steps an epoch. Mixup needs an even batch.
     share = train_images // (8 * ranks * config.grad_accum_steps)

@@ -42,6 +42,7 @@ class Feed:
             train_set = replace(train_set, transform=pixel_transform(data_config, **augmentation))
         self.train_set = train_set
         self.held_out = held_out if as_stored else replace(held_out, transform=pixel_transform(data_config))
+        self.majority_share = 100 * int(held_out.labels.bincount().max()) / len(held_out)
         self.mixup = None
         if config.mixup or config.cutmix:
             if config.batch_size % 2:

@@ -52,7 +52,7 @@ def _create_las(config: TrainConfig, model: PixelModel, make_optimizer: Optimize
         if network.amp_dtype == torch.float16:  # Its few updates are not worth a loss scaler.
             network.amp_dtype = None
     return LAS(
-        policy=StrategyPolicy(space, network, config.las_lr),
+        policy=StrategyPolicy(space, network, config.las_lr).to(model.mean.device),
         threat=config.threat,
         objective=config.make_objective(),
         make_optimizer=make_optimizer,

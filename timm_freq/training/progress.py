@@ -33,15 +33,26 @@ class Progress:
         self.sums, self.seconds = {}, 0.0
         return row
 
-    def collapsed(self, epoch: int) -> bool:
-        """Whether PGD accuracy has fallen below a third of an earlier epoch's, where that was at least 20%."""
-        scores = [row["eval_robust_top1"] for row in self.history[: epoch + 1]]
-        return max(scores) >= 20 and scores[-1] < max(scores) / 3
+    def guesses(self, epoch: int, majority_share: float) -> bool:
+        """Whether the epoch does no better than always naming the commonest class, which no attack can change."""
+        return self.history[epoch]["eval_top1"] <= majority_share
 
-    def ranking(self, metric: str, *, first_full_size: int, adversarial: bool) -> list[int]:
+    def collapsed(self, epoch: int, majority_share: float) -> bool:
+        """Whether PGD accuracy has fallen below a third of an earlier epoch's, where that was at least 20%."""
+        scores = [row["eval_robust_top1"] for row in self.history]
+        peak = max((scores[other] for other in range(epoch) if not self.guesses(other, majority_share)), default=0)
+        return peak >= 20 and scores[epoch] < peak / 3
+
+    def ranking(self, metric: str, majority_share: float, *, first_full_size: int, adversarial: bool) -> list[int]:
         """The epochs from the highest `metric` down, the later one first on a tie.
 
-        A collapsed epoch is left out, and a score at a smaller size stands only until there is one at full size.
+        A collapsed epoch is left out. Smaller sizes rank below full size, and guessing epochs below their peers.
         """
-        epochs = [epoch for epoch in range(len(self.history)) if not (adversarial and self.collapsed(epoch))]
-        return sorted(epochs, key=lambda epoch: (epoch >= first_full_size, self.history[epoch][f"eval_{metric}"]))[::-1]
+
+        def merit(epoch: int) -> tuple[float, ...]:
+            learned = not self.guesses(epoch, majority_share)
+            return epoch >= first_full_size, learned, self.history[epoch][f"eval_{metric}"], epoch
+
+        epochs = range(len(self.history))
+        kept = [epoch for epoch in epochs if not (adversarial and self.collapsed(epoch, majority_share))]
+        return sorted(kept, key=merit, reverse=True)

@@ -3,6 +3,7 @@
 import logging
 import shlex
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from timm_freq.data import (
     without_trained,
 )
 from timm_freq.errors import InputError
-from timm_freq.models import Provenance, read_seen_images, save_folder
+from timm_freq.models import Provenance, read_provenance, read_seen_images, save_folder
 from timm_freq.training.config import TrainConfig
 from timm_freq.training.defaults import fill_defaults
 from timm_freq.training.feed import Feed
@@ -50,21 +51,28 @@ def train(config: TrainConfig) -> Path:
         images = images.relabel(class_order(model, config, images)).checked()
         train_set, held_out, held_out_split = _split(collection, images, config, earlier)
         note_shrinking(images.side, data_config)
+        trained_for = read_provenance(model) if config.loads_pretrained else None
         side = min(data_config["input_size"][1:])
-        config = fill_defaults(config, side=side, train_images=len(train_set), ranks=world.size)
+        config = fill_defaults(config, side=side, train_images=len(train_set), ranks=world.size, earlier=trained_for)
         feed = Feed(config, train_set, held_out, data_config, world)
         trainer = Trainer(config, pixel_model, feed, folder, started_from=origin(pixel_model, config))
 
         seen = earlier.extended(train_set.digests, held_out.digests)
         train_split = collection.find(config.train_split)
         data = {"dataset": collection.name, "train_split": train_split, "held_out_split": held_out_split}
+        export = partial(_export, trainer, data, data_config, seen, has_test_split=bool(collection.find("test")))
         with claim(folder, config) if world.primary else nullcontext():
             try:
                 trainer.fit(resuming=resuming)
             except Diverged:
-                _export(trainer, data, data_config, seen)
+                export()
                 raise
-            _export(trainer, data, data_config, seen)
+            except torch.cuda.OutOfMemoryError:
+                if trainer.progress.step == 0:  # Nothing is lost, and the same --experiment can take a smaller batch.
+                    for name in (LAST, "args.yaml"):
+                        (folder / name).unlink(missing_ok=True)
+                raise
+            export()
     return folder
 
 
@@ -101,7 +109,9 @@ def _split(
     return images, held_out, name
 
 
-def _export(trainer: Trainer, data: dict[str, Any], data_config: dict[str, Any], seen: SeenImages) -> None:
+def _export(
+    trainer: Trainer, data: dict[str, Any], data_config: dict[str, Any], seen: SeenImages, *, has_test_split: bool
+) -> None:
     config, folder, model = trainer.config, trainer.folder, trainer.model.model
     if trainer.world.primary and trainer.progress.history:
         best = load_checkpoint(folder / BEST, config)
@@ -126,9 +136,13 @@ def _export(trainer: Trainer, data: dict[str, Any], data_config: dict[str, Any],
         )
         plot_curves(trainer.progress.history, best["epoch"], folder / "curves.png")
         flags = {"--data-dir": config.data_dir, "--dataset": config.dataset, "--class-map": config.class_map}
-        if config.train_split != "train":  # Splits with names of their own cannot be found without help.
+        if config.val_split and not has_test_split:
             flags["--split"] = config.val_split
+        elif config.train_split != "train":
+            flags["--train-split"] = config.train_split
         command = ["timm-freq", "eval", "--model", f"local-dir:{folder / 'export'}"]
         command += [word for flag, value in flags.items() if value for word in (flag, value)]
+        if trainer.progress.guesses(best["epoch"], trainer.feed.majority_share):
+            logger.warning("Warning: no epoch beat always naming the commonest class. Try a smaller --eps or --lr")
         logger.info("Exported epoch %d. Score it with: %s", best["epoch"] + 1, shlex.join(command))
     trainer.world.wait()

@@ -67,7 +67,10 @@ def _refuse_other_runs(folder: Path, config: TrainConfig) -> None:
 
 def save_checkpoint(path: Path, config: TrainConfig, state: dict[str, Any]) -> None:
     with replacing(path) as file:
-        torch.save({"format_version": FORMAT_VERSION, "config": asdict(config), **state}, file)
+        try:
+            torch.save({"format_version": FORMAT_VERSION, "config": asdict(config), **state}, file)
+        except RuntimeError as error:  # torch hides the OSError behind one of its own.
+            raise OSError(f"cannot write {path}: {error.__context__ or error}") from error
 
 
 def load_checkpoint(path: Path, config: TrainConfig) -> dict[str, Any]:

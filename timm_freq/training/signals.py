@@ -17,12 +17,13 @@ class Interrupted(KeyboardInterrupt):
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Collect signals in the yielded list instead of dying. A second one of a kind has its usual effect."""
+    """Collect signals in the yielded list instead of dying. A second SIGINT has its usual effect."""
     received: list[int] = []
 
     def note(number: int, _frame: FrameType | None) -> None:
         received.append(number)
-        signal.signal(number, previous[number])
+        if number == signal.SIGINT:  # SIGTERM often comes twice, from a scheduler and from torchrun.
+            signal.signal(number, previous[number])
 
     # Python delivers signals to the main thread only.
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()

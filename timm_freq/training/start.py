@@ -37,7 +37,7 @@ def create_model(config: TrainConfig, images: ImageSet, *, resuming: bool) -> tu
         add_fpcm(model)
     if tensors:
         load_weights(model, tensors)
-    elif pretrained and set(label_names(model) or images.label_names) != set(images.label_names):
+    elif pretrained and label_names(model) not in (None, class_order(model, config, images)):
         model.reset_classifier(model.num_classes)  # type: ignore[operator]  # The head was trained for other classes.
     if config.add_fpcm and not grafted_already:
         add_fpcm(model)
@@ -51,8 +51,8 @@ def create_model(config: TrainConfig, images: ImageSet, *, resuming: bool) -> tu
 
 
 def class_order(model: nn.Module, config: TrainConfig, images: ImageSet) -> tuple[str, ...]:
-    """A head that knows these very classes keeps its own order."""
-    names = label_names(model) if config.loads_pretrained else None
+    """A head that knows these very classes keeps its own order, unless a class map gives one."""
+    names = label_names(model) if config.loads_pretrained and not config.class_map else None
     return names if names and set(names) == set(images.label_names) else images.label_names
 
 

@@ -1,6 +1,7 @@
 """The training loop."""
 
 import logging
+import textwrap
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -58,6 +59,7 @@ class Trainer:
                 f"{len(feed.train_set.label_names)} classes, {len(feed.held_out)} held out; batch {config.batch_size}, "
                 f"lr {config.lr:g}; attack {config.attack}, {config.threat} at {feed.input_size[1]} px"
             )
+            logger.info(f"Classes: {textwrap.shorten(', '.join(feed.train_set.label_names), 200, placeholder=' ...')}")
             with tracking(config, self.folder, enabled=self.world.primary) as tracker:
                 for epoch in range(len(self.progress.history), min(config.epochs, config.stop_epoch or config.epochs)):
                     self._train_epoch(epoch)
@@ -108,7 +110,9 @@ class Trainer:
         size = feed.image_size(epoch)[0]
         row = progress.add_epoch(feed.steps_per_epoch, img_size=size, clean=clean, robust=robust, lr=self.updater.lr)
         adversarial = config.attack != "none"
-        ranking = progress.ranking(config.metric, first_full_size=len(config.epoch_sizes), adversarial=adversarial)
+        ranking = progress.ranking(
+            config.metric, feed.majority_share, first_full_size=len(config.epoch_sizes), adversarial=adversarial
+        )
         if ranking[0] == epoch:
             self._save(BEST)
         if epoch in ranking[: config.checkpoint_hist]:
@@ -125,7 +129,7 @@ class Trainer:
             f"Epoch {epoch + 1}/{config.epochs}: loss {row['train_loss']:.3f}, held-out clean {clean:.1f}%, "
             f"PGD-10 {robust:.1f}%, {speed:.0f} images/s{' (best)' if ranking[0] == epoch else ''}"
         )
-        if adversarial and progress.collapsed(epoch):
+        if adversarial and progress.collapsed(epoch, feed.majority_share):
             logger.warning(
                 f"Warning: PGD accuracy has collapsed, as in catastrophic overfitting. Epoch {ranking[0] + 1} stays "
                 "the best. A new run with more attack noise or more attack steps avoids it."
