@@ -10,6 +10,7 @@ from tests.support import CLASSES, narrow_resnet, write_folder
 from timm_freq import FPCM, InputError, PixelModel
 from timm_freq.evaluation import weights_sha256
 from timm_freq.models import label_names, read_provenance, read_weights
+from timm_freq.training import load_config
 
 # The parameter counts of the authors' own networks, without and with FPCM.
 SIZES = {
@@ -39,10 +40,11 @@ def test_a_model_built_on_the_meta_device_gets_its_cutoff_back():
     assert [layer.cutoff.item() for layer in model.modules() if isinstance(layer, FPCM)] == [0.25] * 4
 
 
-@pytest.mark.parametrize("name", list(SIZES)[1:])
+@pytest.mark.parametrize("name", SIZES)
 def test_models_without_weights_say_how_to_make_them(name):
-    with pytest.raises(InputError, match=f"no pretrained weights yet.*train -c wrn_trades_awp_c10 --model {name}"):
+    with pytest.raises(InputError, match=f"no pretrained weights yet.*train -c .* --model {name}") as error:
         timm.create_model(name, pretrained=True)
+    assert load_config(str(error.value).split("-c ")[1].split()[0]).model[:8] == name[:8]
 
 
 def test_a_folder_restores_logits_arguments_names_and_provenance(tmp_path):
@@ -59,9 +61,10 @@ def test_a_folder_restores_logits_arguments_names_and_provenance(tmp_path):
     assert (tmp_path / "model.safetensors").stat().st_mode == (tmp_path / "config.json").stat().st_mode
 
 
-def test_a_resized_head_has_no_names():
-    assert label_names(narrow_resnet()) == CLASSES
-    assert label_names(narrow_resnet(num_classes=5)) is None
+def test_a_resized_head_has_no_names(tmp_path):
+    folder = write_folder(narrow_resnet(), tmp_path)
+    assert label_names(timm.create_model(folder)) == CLASSES
+    assert label_names(timm.create_model(folder, num_classes=5)) is None
 
 
 @pytest.mark.parametrize("adaptation", [{}, {"num_classes": 5}, {"features_only": True}, {"in_chans": 1}])

@@ -1,4 +1,4 @@
-"""The weights in the package. Each is a model folder named `architecture.tag`, with its file's SHA-256 beside it."""
+"""Weights in the package. Each set is a model folder named `architecture.tag`, with its file's SHA-256 beside it."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-# Makes fpcm_resnet18.nfgsm_c10: one-step adversarial training from random weights, within reach of a CPU.
+# One-step adversarial training from random weights, within reach of a CPU.
 model: fpcm_resnet18
 dataset: torch/cifar10
 seed: 42
