@@ -11,7 +11,8 @@ from timm.data import ImageNetInfo, create_transform, resolve_data_config
 
 import timm_freq
 
-BUDGETS = (0.1, 0.25, 1, 4)  # In 255ths of the pixel range.
+BUDGETS = (0.5, 1, 2, 4)  # In 255ths of the pixel range.
+CATS = range(281, 286)  # ImageNet's five kinds of house cat.
 PICTURE = Path("output/demo.png")
 
 
@@ -23,12 +24,17 @@ def main() -> None:
     pixel_model = timm_freq.PixelModel(model)
     to_pixels = create_transform(**resolve_data_config(model=model) | {"mean": (0, 0, 0), "std": (1, 1, 1)})
     clean = to_pixels(Image.fromarray(skimage.data.cat()))[None]
-    label = pixel_model(clean).argmax(1)
+    is_cat = torch.isin(torch.arange(1000), torch.tensor(CATS))
+
+    def cat_or_not(pixels: torch.Tensor) -> torch.Tensor:
+        """Turning one kind of cat into another would be no great feat."""
+        logits = pixel_model(pixels)
+        return torch.stack([logits[:, is_cat].logsumexp(1), logits[:, ~is_cat].logsumexp(1)], dim=1)
 
     inputs = {"No attack": clean}
     for levels in BUDGETS:
         attack = timm_freq.PGD(threat=timm_freq.Threat(eps=levels / 255), steps=20)
-        inputs[f"PGD at {levels}/255"] = attack(pixel_model, clean, label)
+        inputs[f"PGD at {levels}/255"] = attack(cat_or_not, clean, torch.tensor([0]))
 
     heading = "fpcm_resnet18_224, which is not robust, under 20-step PGD"
     figure = Figure(figsize=(2.4 * len(inputs), 3.3), layout="constrained")
@@ -40,7 +46,7 @@ def main() -> None:
         answer = f"{ImageNetInfo().index_to_description(int(index)).partition(',')[0]} {share:.0%}"
         print(f"  {title:<17}{answer}")
         panel.imshow(pixels[0].permute(1, 2, 0))
-        panel.set_title(f"{title}\n{answer}", fontsize=10, color="black" if index == label else "firebrick")
+        panel.set_title(f"{title}\n{answer}", fontsize=10, color="black" if is_cat[index] else "firebrick")
         panel.axis("off")
     PICTURE.parent.mkdir(exist_ok=True)
     figure.savefig(PICTURE, dpi=110)

@@ -58,5 +58,8 @@ def test_a_policy_update_moves_the_policy_and_not_the_classifier():
 
 
 def test_all_of_the_policy_is_on_the_models_device():
-    las = create_task(TrainConfig(attack="las", las_width=4), PixelModel(narrow_resnet(device="meta")), 1, None).attack
+    """The meta device stands in for a GPU."""
+    model = PixelModel(narrow_resnet(device="meta"))
+    model.around = lambda other: PixelModel(other, (0, 0, 0), (1, 1, 1))  # Meta statistics cannot be read.
+    las = create_task(TrainConfig(attack="las", las_width=4), model, 1, None).attack
     assert {tensor.device.type for tensor in las.policy.state_dict().values()} == {"meta"}
