@@ -105,7 +105,7 @@ def test_defaults_follow_the_input_size_and_the_start():
     small = fill_defaults(TrainConfig(), side=32, train_images=49_000, ranks=1)
     assert (small.batch_size, small.lr, small.eps, small.crop_padding, small.scale) == (128, 0.1, 8 / 255, 4, ())
     large = fill_defaults(TrainConfig(pretrained=True, opt="adamw"), side=224, train_images=90, ranks=1)
-    assert (large.batch_size, large.lr, large.eps, large.crop_padding, large.scale) == (10, 1e-4, 4 / 255, 0, (0.5, 1))
+    assert (large.batch_size, large.lr, large.eps, large.crop_padding, large.scale) == (10, 1e-3, 4 / 255, 0, (0.5, 1))
     assert fill_defaults(large, side=224, train_images=90, ranks=1) == large
 
 

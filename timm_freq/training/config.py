@@ -89,7 +89,7 @@ class TrainConfig:
     grad_accum_steps: int = _option(1, "batches in each update", low=1)
     opt: str = _option("sgd", "a timm optimiser")
     opt_kwargs: dict[str, Any] = _option({}, "optimiser arguments, as KEY=VALUE")
-    lr: float | None = _option(None, "peak rate (default: 0.1 for SGD, else 0.001; a tenth to fine-tune)", low=0)
+    lr: float | None = _option(None, "peak rate (default: 0.1 for SGD, or 0.01 to fine-tune; else 0.001)", low=0)
     layer_decay: float | None = _option(
         None, "factor of the learning rate from a layer to the one before", low=0, high=1
     )

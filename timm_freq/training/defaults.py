@@ -20,12 +20,12 @@ def fill_defaults(
     # A small folder still gets eight steps an epoch. Mixup needs an even batch.
     share = train_images // (8 * ranks * config.grad_accum_steps)
     batch_size = config.batch_size or max(2, min(128 if small else 32, share - share % 2))
-    lr = 0.1 if config.opt.lower() in _SGD_FAMILY else 1e-3
+    sgd_lr = 0.01 if config.starts_trained else 0.1
     scale = config.scale or (() if small else (0.5, 1.0))
     defaults: dict[str, Any] = {
         "batch_size": batch_size,
         "validation_batch_size": batch_size,
-        "lr": lr / 10 if config.starts_trained else lr,
+        "lr": sgd_lr if config.opt.lower() in _SGD_FAMILY else 1e-3,
         "eps": 8 / 255 if small else 4 / 255,
         "crop_padding": 0 if scale else side // 8,
     }

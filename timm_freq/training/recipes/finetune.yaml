@@ -8,6 +8,6 @@ objective: ce
 
 epochs: 10
 opt: adamw
-lr: 5.0e-4
+lr: 2.0e-3  # Robust features are far from ordinary ones, so a usual fine-tuning rate underfits.
 weight_decay: 0.05
 sched: cosine
