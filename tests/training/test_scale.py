@@ -38,7 +38,6 @@ def resident_mb():
     ids=str,
 )
 def test_memory_is_flat_over_200_steps(method):
-    """One step's graph is about 3 MB here, so keeping even one in ten would show."""
     model = PixelModel(timm.create_model("fpcm_resnet18", **NARROW))
     updater = Updater(load_config(None, method | {"attack_steps": 1, "lr": 0.01}), model, 250, CPU)
     resident = []
