@@ -4,13 +4,14 @@ from timm_freq import models
 from timm_freq.adversarial import FGSM, NFGSM, PGD, PixelModel, Threat
 from timm_freq.errors import InputError
 from timm_freq.evaluation import ResultRecord, evaluate
-from timm_freq.layers import FPCM, set_cutoff
+from timm_freq.layers import FPCM, GAS, set_cutoff
 from timm_freq.models import add_fpcm
 from timm_freq.version import __version__
 
 __all__ = [
     "FGSM",
     "FPCM",
+    "GAS",
     "NFGSM",
     "PGD",
     "InputError",
