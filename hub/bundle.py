@@ -11,7 +11,7 @@ import yaml
 
 from timm_freq import PixelModel, weights
 from timm_freq.evaluation import weights_sha256
-from timm_freq.models import label_names, open_model, read_provenance, save_folder
+from timm_freq.models import label_names, open_model, read_provenance, read_seen_images, save_folder
 from timm_freq.training import load_config
 from timm_freq.training.run_folder import LAST, load_checkpoint
 
@@ -29,13 +29,15 @@ def main() -> None:
         parser.error(f"{args.run} has not finished")
 
     model = open_model(f"local-dir:{args.run / 'export'}")
-    by_name = open_model(args.name.partition(".")[0], pretrained=False)
+    by_name = open_model(args.name.partition(".")[0], pretrained=False, num_classes=model.num_classes)
     by_name.load_state_dict(model.state_dict())
     if weights_sha256(PixelModel(by_name)) != weights_sha256(PixelModel(model)):
         parser.error("the run's arguments or preprocessing are not the entry point's, which a tag would use")
     names, provenance = label_names(model), read_provenance(model)
     assert names and provenance, "training writes both"
-    save_folder(model, folder, label_names=names, provenance=provenance, dtype=torch.float16)
+    save_folder(
+        model, folder, label_names=names, provenance=provenance, seen=read_seen_images(model), dtype=torch.float16
+    )
     digest = hashlib.sha256((folder / "model.safetensors").read_bytes()).hexdigest()
     (folder / "model.sha256").write_text(f"{digest}  model.safetensors\n")
 

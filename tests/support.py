@@ -15,6 +15,7 @@ from timm_freq.models import Provenance, save_folder
 ROOT = Path(__file__).parent.parent
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 NARROW = {"channels": (8, 8, 16, 16), "layers": (1, 1, 1, 1)}
+TINY_BACKBONE = {"backbone_args": {"channels": (8, 8, 16, 16), "layers": (1, 1, 1, 1)}}
 
 
 class FakeCIFAR10:

@@ -39,6 +39,7 @@ EVERY_MODEL = [
 WITH_WEIGHTS = ["test_model_load_pretrained", "test_model_features_pretrained"]
 WRNS = timm.list_models("fpcm_wrn*")
 GRAFTS = ["fpcm_graft", "fpcm_resnet18_224", "fpcm_resnet50_224"]
+STREAMS = ["gas_net", "glp_net", "glp_resnet18", "glp_inception_v3"]
 
 
 def parameters(test):
@@ -77,6 +78,19 @@ def test_graft(name, check, monkeypatch):
     run(check, name, {"layers": (1, 1, 1, 1)}, monkeypatch)
 
 
+@pytest.mark.parametrize("check", EVERY_MODEL)
+@pytest.mark.parametrize("name", STREAMS[:3])
+def test_stream(name, check, monkeypatch):
+    run(check, name, {} if name == "gas_net" else {"backbone_args": {"layers": (1, 1, 1, 1)}}, monkeypatch)
+
+
+def test_glp_net_takes_its_backbones_weights_and_says_what_is_new(caplog):
+    x = torch.randn(1, 3, 64, 64)
+    model, backbone = (timm.create_model(name, pretrained=True).eval() for name in ("glp_net", "resnet18.a1_in1k"))
+    torch.testing.assert_close(model.forward_features(x)[:, :512], backbone.forward_features(x))
+    assert "its global stream and its head are untrained" in caplog.text
+
+
 @pytest.mark.parametrize("name", ["fpcm_graft", "fpcm_resnet18_224"])
 def test_a_pretrained_graft_has_its_backbones_logits(name):
     x = torch.randn(1, 3, 64, 64)
@@ -85,13 +99,13 @@ def test_a_pretrained_graft_has_its_backbones_logits(name):
 
 
 @pytest.mark.parametrize("check", WITH_WEIGHTS)
-@pytest.mark.parametrize("name", timm.list_pretrained("fpcm_*"))
+@pytest.mark.parametrize("name", timm.list_pretrained(["fpcm_*", "gas_*", "glp_*"]))
 def test_pretrained(name, check, monkeypatch):
     run(check, name, {}, monkeypatch)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("check", EVERY_MODEL)
-@pytest.mark.parametrize("name", [*WRNS, *GRAFTS])
+@pytest.mark.parametrize("name", [*WRNS, *GRAFTS, *STREAMS[2:]])
 def test_full_size(name, check, monkeypatch):
     run(check, name, {}, monkeypatch)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import timm
 from safetensors import SafetensorError
 from timm.models import PretrainedCfg, build_model_with_cfg, resolve_pretrained_cfg
 from timm.models._input import get_model_input_config, update_model_args
@@ -28,6 +29,17 @@ def cifar_cfg(**overrides: Any) -> dict[str, Any]:
         "paper_ids": "arXiv:2307.09763",
         **overrides,
     }
+
+
+def backbone_cfg(backbone: str) -> PretrainedCfg:
+    if not timm.is_model(backbone):
+        raise InputError(f"backbone must be the name of a timm model; got {backbone!r}")
+    return resolve_pretrained_cfg(backbone)
+
+
+def has_own_weights(cfg: PretrainedCfg) -> bool:
+    """Whether `cfg` points at a whole model's folder or file, not at its backbone's weights."""
+    return bool(cfg.source or cfg.file or cfg.state_dict)
 
 
 def stage_groups(stem: str, coarse: bool) -> dict[str, Any]:
@@ -69,8 +81,6 @@ def build(model_class: type[nn.Module], name: str, pretrained: bool, *, taps: in
             f"{name} has no pretrained weights yet. Make them with `timm-freq train -c {recipe} "
             f"--model {name} --data-dir DIR`, or pass pretrained=False for random ones"
         )
-    if pretrained and cfg.file:
-        weights.verify(cfg.file)
     return build_strictly(model_class, name, pretrained, cfg, {"out_indices": tuple(range(taps))}, kwargs)
 
 
@@ -83,6 +93,8 @@ def build_strictly(
     kwargs: dict[str, Any],
 ) -> nn.Module:
     """timm's builder, refusing weights that do not fit."""
+    if pretrained and cfg.file:
+        weights.verify(cfg.file)
 
     def checked(state_dict: dict[str, Tensor], model: nn.Module) -> dict[str, Tensor]:
         # timm stops checking keys once it adapts the head or builds a feature extractor.

@@ -15,22 +15,16 @@ from timm.models._input import update_model_args
 from torch import nn
 
 from timm_freq.errors import InputError
-from timm_freq.models.builder import build_strictly
+from timm_freq.models.builder import backbone_cfg, build_strictly, has_own_weights
 from timm_freq.models.graft import GRAFT, insert_layers, resolve_fpcm_args
 
 _IMAGENET_TAG = "a1_in1k"
 
 
-def _backbone_cfg(backbone: str) -> PretrainedCfg:
-    if not timm.is_model(backbone):
-        raise InputError(f"backbone must be the name of a timm model; got {backbone!r}")
-    return resolve_pretrained_cfg(backbone)
-
-
 def _imagenet_cfg(backbone: str) -> dict[str, Any]:
     source = f"{backbone}.{_IMAGENET_TAG}"
     description = f"timm's {source} with identity-initialised FPCM. These weights are not robust."
-    cfg = replace(_backbone_cfg(source), architecture=None, tag=None, url=None, description=description)
+    cfg = replace(backbone_cfg(source), architecture=None, tag=None, url=None, description=description)
     return dict(cfg.to_dict())
 
 
@@ -48,7 +42,7 @@ def _create(
 ) -> nn.Module:
     """Weights come whole from a folder or file of a grafted model, or else from the backbone. None adds no layers."""
     cfg = resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))
-    own_weights = bool(cfg.source or cfg.file or cfg.state_dict)
+    own_weights = has_own_weights(cfg)
     # Hooks find the feature levels of any backbone.
     feature_cfg: dict[str, Any] = (
         {"feature_cls": "hook", "no_rewrite": True} if name == GRAFT else {"feature_cls": "list"}
@@ -73,7 +67,7 @@ def fpcm_graft(
     """Any timm CNN with `add_fpcm` applied. Other keywords go to the backbone."""
     fpcm_args = resolve_fpcm_args(fpcm_args or {})
     if not isinstance(kwargs.get("pretrained_cfg"), dict | PretrainedCfg):
-        kwargs["pretrained_cfg"] = replace(_backbone_cfg(backbone), architecture=GRAFT)
+        kwargs["pretrained_cfg"] = replace(backbone_cfg(backbone), architecture=GRAFT)
     model = _create(GRAFT, backbone, pretrained, fpcm_args, kwargs)
     update_model_args(model, backbone=split_model_name_tag(backbone)[0], fpcm_args=fpcm_args)
     return model

@@ -54,6 +54,9 @@ class TrainConfig:
     initial_checkpoint: str = _option("", "start from the weights in this file")
     model_kwargs: dict[str, Any] = _option({}, "constructor arguments, as KEY=VALUE")
     add_fpcm: bool = _option(False, "graft FPCM after each stage of the model")
+    stream_from: str = _option("", "a gas_net or GLP model whose global stream this GLP model starts with")
+    stream_recipe: str = _option("", "without --stream-from, first train that stream alone by this recipe")
+    head_only: bool = _option(False, "train the classifier alone, on features that are computed once")
     drop: float | None = _option(None, "dropout before the classifier", low=0, high=1)
     drop_path: float | None = _option(None, "stochastic depth", low=0, high=1)
     cutoff_schedule: bool | None = _option(None, "lower FPCM's beta from 1/2 (default: only from random weights)")
@@ -121,6 +124,7 @@ class TrainConfig:
     eval_metric: Literal["robust_top1", "top1"] | None = _option(
         None, "held-out score that picks the best epoch (default: robust_top1, or top1 without an attack)"
     )
+    val_attack: bool = _option(True, "score the held-out images under PGD-10 too; always so with an --attack")
     output: str = _option("output/train", "folder of runs", free=True)
     experiment: str = _option("", "this run's folder in --output (default: the time and the model)", free=True)
     resume: str = _option("", "a run's last.pth.tar, or auto for that of --experiment", free=True)
@@ -164,7 +168,19 @@ class TrainConfig:
             raise InputError("--sched multistep needs --decay-milestones")
         if self.decay_epochs == 0:
             raise InputError("decay_epochs must be above 0")
+        if self.head_only:
+            changing = ("scale", "crop_padding", "color_jitter", "aa", "mixup", "cutmix", "epoch_sizes", "awp")
+            if self.attack != "none":
+                raise InputError("--head-only computes its features once, from clean images; add --attack none")
+            if used := [name for name in changing if getattr(self, name)]:
+                raise InputError(f"--head-only computes its features once, so it cannot use {', '.join(used)}")
+        if not self.validates_under_attack and (self.attack != "none" or self.metric == "robust_top1"):
+            raise InputError("--attack and --eval-metric robust_top1 need --val-attack, and exclude --head-only")
         self.make_attack()
+
+    @property
+    def validates_under_attack(self) -> bool:
+        return self.val_attack and not self.head_only
 
     @property
     def threat(self) -> Threat:

@@ -21,13 +21,13 @@ def fill_defaults(
     share = train_images // (8 * ranks * config.grad_accum_steps)
     batch_size = config.batch_size or max(2, min(128 if small else 32, share - share % 2))
     sgd_lr = 0.01 if config.starts_trained else 0.1
-    scale = config.scale or (() if small else (0.5, 1.0))
+    scale = config.scale or (() if small or config.head_only else (0.5, 1.0))
     defaults: dict[str, Any] = {
         "batch_size": batch_size,
         "validation_batch_size": batch_size,
         "lr": sgd_lr if config.opt.lower() in _SGD_FAMILY else 1e-3,
         "eps": 8 / 255 if small else 4 / 255,
-        "crop_padding": 0 if scale else side // 8,
+        "crop_padding": 0 if scale or config.head_only else side // 8,
     }
     return replace(
         config, scale=scale, **{key: value for key, value in defaults.items() if getattr(config, key) is None}

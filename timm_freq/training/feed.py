@@ -52,6 +52,9 @@ class Feed:
             classes = len(train_set.label_names)
             self.mixup = Mixup(config.mixup, config.cutmix, label_smoothing=0, num_classes=classes)  # The loss smooths.
 
+    def prepare(self) -> None:
+        """Do any long work that the batches need. It is called once the run has its folder."""
+
     def image_size(self, epoch: int) -> tuple[int, int]:
         sizes = self.config.epoch_sizes
         return (sizes[epoch], sizes[epoch]) if epoch < len(sizes) else (self.input_size[1], self.input_size[2])
@@ -62,11 +65,11 @@ class Feed:
         epoch, done = divmod(first_step, self.steps_per_epoch)
         generator = torch.Generator().manual_seed(derive_seed(config.seed, _ORDER, epoch))
         order = torch.randperm(len(self.train_set), generator=generator).split(self.images_per_step)
-        requests = [
+        requests: list[tuple[Tensor, int | None]] = [
             (positions.chunk(world.size)[world.rank], derive_seed(config.seed, _TRANSFORM, step, world.rank))
             for step, positions in enumerate(order[done : self.steps_per_epoch], first_step)
         ]
-        for step, (images, labels) in enumerate(self.train_set.loader(requests, self.workers), first_step):
+        for step, (images, labels) in enumerate(self._load(self.train_set, requests), first_step):
             seed = derive_seed(config.seed, _STEP, step, world.rank)
             torch.manual_seed(seed)
             np.random.seed(seed)  # Mixup draws from NumPy.
@@ -78,16 +81,22 @@ class Feed:
         world = self.world
         batches = list(enumerate(torch.arange(len(self.held_out)).split(self.validation_batch_size)))
         own = batches[world.rank :: world.size]
-        loader = self.held_out.loader([(positions, None) for _, positions in own], self.workers)
+        loader = self._load(self.held_out, [(positions, None) for _, positions in own])
         for (index, _), (images, labels) in zip(own, loader, strict=True):
             torch.manual_seed(derive_seed(self.config.seed, _VALIDATION, index))
-            yield resize(images.to(world.device), self.image_size(epoch)), labels.to(world.device)
+            yield self._resized(images.to(world.device), epoch), labels.to(world.device)
         if len(own) < len(batches[:: world.size]):
             yield None
+
+    def _load(self, images: ImageSet, requests: list[tuple[Tensor, int | None]]) -> Iterator[tuple[Tensor, Tensor]]:
+        return iter(images.loader(requests, self.workers))
+
+    def _resized(self, images: Tensor, epoch: int) -> Tensor:
+        return resize(images, self.image_size(epoch))
 
     def _augmented(self, images: Tensor, labels: Tensor, epoch: int) -> tuple[Tensor, Tensor]:
         images = crop_and_flip(images, padding=self.config.crop_padding or 0, hflip=self.config.hflip)
         if self.mixup:
             images, labels = self.mixup(images, labels)
             images = images.clamp(0, 1)  # A blend of two whites can round above 1.
-        return resize(images, self.image_size(epoch)), labels
+        return self._resized(images, epoch), labels

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from timm_freq.adversarial import PixelModel, StrategyPolicy, StrategySpace
 from timm_freq.models import FPCMResNet
 from timm_freq.training.config import TrainConfig
+from timm_freq.training.frozen import classifier_of
 from timm_freq.training.las import LAS
 from timm_freq.training.task import AdversarialTask
 
@@ -33,6 +34,7 @@ def create_task(
         config.make_objective(),
         awp_gamma=config.awp_gamma if config.awp else 0.0,
         awp_warmup_steps=round(config.awp_warmup_epochs * steps_per_epoch),
+        head=classifier_of(model, config.drop) if config.head_only else None,
     )
 
 

@@ -18,14 +18,14 @@ class Progress:
         self.step += 1
         self.sums = {name: self.sums.get(name, 0.0) + value for name, value in metrics.items()}
 
-    def add_epoch(self, steps: int, *, img_size: int, clean: float, robust: float, lr: float) -> Row:
+    def add_epoch(self, steps: int, *, img_size: int, clean: float, robust: float | None, lr: float) -> Row:
         """Close an epoch of `steps` steps with its held-out scores, and return its row."""
         row = {
             "epoch": len(self.history),
             "img_size": img_size,
             **{f"train_{name}": round(total / steps, 5) for name, total in self.sums.items()},
             "eval_top1": clean,
-            "eval_robust_top1": robust,
+            **({} if robust is None else {"eval_robust_top1": robust}),
             "lr": lr,
             "train_seconds": round(self.seconds, 1),
         }

@@ -69,13 +69,14 @@ def plot_curves(history: list[Row], best_epoch: int, path: Path) -> None:
     from matplotlib.figure import Figure  # noqa: PLC0415  # Only a run's end needs it.
     from matplotlib.ticker import MaxNLocator  # noqa: PLC0415
 
-    panels = {title: lines for title, lines in _PANELS.items() if lines.keys() <= history[0].keys()}
+    panels = {title: lines for title, lines in _PANELS.items() if lines.keys() & history[0].keys()}
     figure = Figure(figsize=(4.6 * len(panels), 3.6), layout="constrained")
     epochs = [row["epoch"] + 1 for row in history]
     for axes, (title, lines) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         for column, label in lines.items():
-            unit = 255 if column in ("train_las_eps", "train_las_step_size") else 1
-            axes.plot(epochs, [unit * row[column] for row in history], marker=".", label=label)
+            if column in history[0]:
+                unit = 255 if column in ("train_las_eps", "train_las_step_size") else 1
+                axes.plot(epochs, [unit * row[column] for row in history], marker=".", label=label)
         axes.axvline(best_epoch + 1, color="grey", linestyle=":", label="exported epoch")
         axes.set(title=title, xlabel="Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from timm_freq.data import (
     HELD_OUT,
@@ -24,9 +25,11 @@ from timm_freq.models import Provenance, read_provenance, read_seen_images, save
 from timm_freq.training.config import TrainConfig
 from timm_freq.training.defaults import fill_defaults
 from timm_freq.training.feed import Feed
+from timm_freq.training.frozen import FeatureFeed, check_head_only
 from timm_freq.training.reporting import check_trackers, plot_curves
 from timm_freq.training.run_folder import BEST, LAST, choose_folder, claim, load_checkpoint
 from timm_freq.training.start import class_order, create_model, origin, place_model
+from timm_freq.training.stream import adopt_stream, stream_config
 from timm_freq.training.trainer import Trainer
 from timm_freq.training.updater import Diverged
 from timm_freq.training.world import World, joined_world
@@ -38,42 +41,63 @@ def train(config: TrainConfig) -> Path:
     """Train, export the best epoch to `export/`, and return the run's folder."""
     check_trackers(config)
     with joined_world(config.device) as world:
-        folder = world.agree(choose_folder(config))
-        resuming = world.agree((folder / LAST).exists())
-        collection = open_collection(
-            config.dataset, config.data_dir, class_map=config.class_map, download=config.dataset_download
-        )
-        images = _list_training_images(collection, config, world)
-        model, data_config = create_model(config, images, resuming=resuming)
-        pixel_model = place_model(model, config, data_config, world)
+        return _train(config, world)
 
-        earlier = read_seen_images(model) if config.loads_pretrained else SeenImages()
-        images = images.relabel(class_order(model, config, images)).checked()
-        train_set, held_out, held_out_split = _split(collection, images, config, earlier)
-        note_shrinking(images.side, data_config)
-        trained_for = read_provenance(model) if config.loads_pretrained else None
-        side = min(data_config["input_size"][1:])
-        config = fill_defaults(config, side=side, train_images=len(train_set), ranks=world.size, earlier=trained_for)
-        feed = Feed(config, train_set, held_out, data_config, world)
-        trainer = Trainer(config, pixel_model, feed, folder, started_from=origin(pixel_model, config))
 
-        seen = earlier.extended(train_set.digests, held_out.digests)
-        train_split = collection.find(config.train_split)
-        data = {"dataset": collection.name, "train_split": train_split, "held_out_split": held_out_split}
-        export = partial(_export, trainer, data, data_config, seen, has_test_split=bool(collection.find("test")))
-        with claim(folder, config) if world.primary else nullcontext():
-            try:
-                trainer.fit(resuming=resuming)
-            except Diverged:
-                export()
-                raise
-            except torch.cuda.OutOfMemoryError:
-                if trainer.progress.step == 0:  # Nothing is lost, and the same --experiment can take a smaller batch.
-                    for name in (LAST, "args.yaml"):
-                        (folder / name).unlink(missing_ok=True)
-                raise
+def _train(config: TrainConfig, world: World) -> Path:
+    folder = world.agree(choose_folder(config))
+    resuming = world.agree((folder / LAST).exists())
+    collection = open_collection(
+        config.dataset, config.data_dir, class_map=config.class_map, download=config.dataset_download
+    )
+    images = _list_training_images(collection, config, world)
+    model, data_config = create_model(config, images, resuming=resuming)
+    earlier = read_seen_images(model) if config.loads_pretrained else SeenImages()
+    if config.head_only:
+        check_head_only(model, world)
+    if config.stream_from or config.stream_recipe:
+        source = config.stream_from or _train_stream(config, model, data_config["crop_pct"], folder, world)
+        met = adopt_stream(model, source, config, resuming=resuming)
+        earlier = earlier.extended(met.trained, met.held_out)
+    pixel_model = place_model(model, config, data_config, world)
+
+    images = images.relabel(class_order(model, config, images)).checked()
+    train_set, held_out, held_out_split = _split(collection, images, config, earlier)
+    note_shrinking(images.side, data_config)
+    trained_for = read_provenance(model) if config.loads_pretrained else None
+    side = min(data_config["input_size"][1:])
+    config = fill_defaults(config, side=side, train_images=len(train_set), ranks=world.size, earlier=trained_for)
+    make_feed = partial(FeatureFeed, pixel_model) if config.head_only else Feed
+    feed = make_feed(config, train_set, held_out, data_config, world)
+    trainer = Trainer(config, pixel_model, feed, folder, started_from=origin(pixel_model, config))
+
+    seen = earlier.extended(train_set.digests, held_out.digests)
+    train_split = collection.find(config.train_split)
+    data = {"dataset": collection.name, "train_split": train_split, "held_out_split": held_out_split}
+    export = partial(_export, trainer, data, data_config, seen, has_test_split=bool(collection.find("test")))
+    with claim(folder, config) if world.primary else nullcontext():
+        try:
+            trainer.fit(resuming=resuming)
+        except Diverged:
             export()
+            raise
+        except torch.cuda.OutOfMemoryError:
+            if trainer.progress.step == 0:  # Nothing is lost, and the same --experiment can take a smaller batch.
+                for name in (LAST, "args.yaml"):
+                    (folder / name).unlink(missing_ok=True)
+            raise
+        export()
     return folder
+
+
+def _train_stream(config: TrainConfig, model: nn.Module, crop_pct: float, folder: Path, world: World) -> str:
+    """Train the global stream alone, or find it trained. Return the string that opens it."""
+    first = stream_config(config, model, crop_pct, folder)
+    export = Path(first.output, first.experiment, "export")
+    if not world.agree((folder / LAST).exists()):
+        logger.info("First the global stream, alone")
+        _train(first, world)
+    return f"local-dir:{export}"
 
 
 def _list_training_images(collection: Collection, config: TrainConfig, world: World) -> ImageSet:

@@ -13,7 +13,9 @@ from timm_freq.adversarial import PixelModel
 from timm_freq.data import ImageSet
 from timm_freq.errors import InputError
 from timm_freq.evaluation import weights_sha256
+from timm_freq.layers import set_statistics
 from timm_freq.models import add_fpcm, label_names, load_weights, open_model, read_weights
+from timm_freq.models.builder import backbone_cfg
 from timm_freq.training.config import TrainConfig
 from timm_freq.training.world import World
 
@@ -46,6 +48,7 @@ def create_model(config: TrainConfig, images: ImageSet, *, resuming: bool) -> tu
         data_config: dict[str, Any] = resolve_input_data_config(model, requested)
     except ValueError as error:
         raise InputError(str(error)) from None
+    set_statistics(model, data_config["mean"], data_config["std"])
     _check_input_sizes(model, config, data_config["input_size"])
     return model, data_config
 
@@ -75,12 +78,14 @@ def place_model(model: nn.Module, config: TrainConfig, data_config: dict[str, An
 
 def origin(pixel_model: PixelModel, config: TrainConfig) -> str | None:
     """Name the first weights, unless they are random. It is published with the model, so it holds no local path."""
-    if config.initial_checkpoint or config.model.startswith("local-dir:"):
+    if config.initial_checkpoint or config.stream_from or config.model.startswith("local-dir:"):
         return f"sha256:{weights_sha256(pixel_model)}"
     if config.model.startswith("hf-hub:"):
         return config.model
     if not config.pretrained:
         return None
+    if config.model == "glp_net":
+        return str(backbone_cfg(config.model_kwargs.get("backbone", "resnet18")).hf_hub_id)
     cfg: Any = pixel_model.model.pretrained_cfg
     return str(cfg.get("hf_hub_id") or ".".join(filter(None, (config.model.partition(".")[0], cfg.get("tag")))))
 

@@ -16,7 +16,7 @@ from timm_freq.training.las import LAS
 class _Loss(nn.Module):
     """An objective's passes as one call. DDP wraps this, so that it sees none of the attack's or AWP's passes."""
 
-    def __init__(self, model: PixelModel, objective: Objective) -> None:
+    def __init__(self, model: nn.Module, objective: Objective) -> None:
         super().__init__()
         self.model, self.objective = model, objective
 
@@ -29,7 +29,7 @@ class AdversarialTask(ClassificationTask):
 
     The trainable module is the bare timm model, so checkpoints and weight averages hold timm's own keys.
     With LAS, call `update_policy` once before each step. With AWP, `forward` leaves the weights perturbed: call
-    `restore_weights` after the backward pass.
+    `restore_weights` after the backward pass. With `head`, a part of the model, only that runs, on its own input.
     """
 
     def __init__(
@@ -40,11 +40,12 @@ class AdversarialTask(ClassificationTask):
         *,
         awp_gamma: float = 0.0,
         awp_warmup_steps: int = 0,
+        head: nn.Module | None = None,
     ) -> None:
         super().__init__(pixel_model.model, objective, device=pixel_model.mean.device, verbose=False)
         self.pixel_model, self.attack, self.objective = pixel_model, attack, objective
         self.awp_gamma, self.awp_warmup_steps = awp_gamma, awp_warmup_steps
-        self._loss: nn.Module = _Loss(pixel_model, objective)
+        self._loss: nn.Module = _Loss(pixel_model if head is None else head, objective)
         self._restore: Callable[[], None] | None = None
 
     def prepare_distributed(self, device_ids: list[Any] | None = None, **ddp_kwargs: Any) -> "AdversarialTask":

@@ -16,6 +16,7 @@ from timm_freq.files import write_text
 from timm_freq.layers import scheduled_cutoff
 from timm_freq.training.config import TrainConfig
 from timm_freq.training.feed import Feed
+from timm_freq.training.frozen import classifier_of
 from timm_freq.training.progress import Progress
 from timm_freq.training.recipe import dump_config
 from timm_freq.training.reporting import Tracker, tracking
@@ -45,10 +46,11 @@ class Trainer:
     def fit(self, *, resuming: bool) -> None:
         """Run to the last epoch, or to `stop_epoch`."""
         config, feed = self.config, self.feed
+        if resuming:
+            self._restore()
+        feed.prepare()  # It may run the model, so the weights come first.
         with deferred_signals() as self._signals:
-            if resuming:
-                self._restore()
-            else:
+            if not resuming:
                 self._save(LAST)
             if self.world.primary:
                 recipe = replace(config, experiment="", resume="", stop_epoch=None)  # By itself it starts a new run.
@@ -90,21 +92,24 @@ class Trainer:
             self.progress.add_step(self.updater.update(batches, self.progress.step))
 
     @torch.no_grad()
-    def _validate(self, epoch: int) -> tuple[float, float]:
+    def _validate(self, epoch: int) -> tuple[float, float | None]:
         """Clean and PGD-10 accuracy on the held-out images, in per cent, at the size this epoch trained on."""
-        model, attack = self.updater.scored_model, PGD(threat=self.config.threat)
+        config, scored = self.config, self.updater.scored_model
+        model = classifier_of(scored) if config.head_only else scored
+        attack = PGD(threat=config.threat) if config.validates_under_attack else None
         clean = robust = 0
         with eval_mode(model):
-            for batch in tqdm(self.feed.validation(epoch), "PGD-10", leave=False, disable=self._hide_bars):
+            for batch in tqdm(self.feed.validation(epoch), "Held out", leave=False, disable=self._hide_bars):
                 if batch and (correct := model(batch[0]).argmax(1) == batch[1]).any():
                     images, labels = (tensor[correct] for tensor in batch)
                     clean += len(labels)
-                    robust += int((model(attack.until_fooled(model, images, labels)).argmax(1) == labels).sum())
+                    if attack:
+                        robust += int((model(attack.until_fooled(model, images, labels)).argmax(1) == labels).sum())
                 self._save_if_due()
-        all_clean, all_robust = self.world.sum([clean, robust])
-        return 100 * all_clean / len(self.feed.held_out), 100 * all_robust / len(self.feed.held_out)
+        all_clean, all_robust = (100 * count / len(self.feed.held_out) for count in self.world.sum([clean, robust]))
+        return all_clean, all_robust if attack else None
 
-    def _finish_epoch(self, epoch: int, clean: float, robust: float, tracker: Tracker) -> None:
+    def _finish_epoch(self, epoch: int, clean: float, robust: float | None, tracker: Tracker) -> None:
         config, progress, feed = self.config, self.progress, self.feed
         speed = feed.steps_per_epoch * feed.images_per_step / progress.seconds
         size = feed.image_size(epoch)[0]
@@ -125,9 +130,10 @@ class Trainer:
                 (self.folder / f"checkpoint-{outranked}.pth.tar").unlink(missing_ok=True)
             write_summary(self.folder, progress.history)
         tracker(row)
+        attacked = "" if robust is None else f"PGD-10 {robust:.1f}%, "
         logger.info(
             f"Epoch {epoch + 1}/{config.epochs}: loss {row['train_loss']:.3f}, held-out clean {clean:.1f}%, "
-            f"PGD-10 {robust:.1f}%, {speed:.0f} images/s{' (best)' if ranking[0] == epoch else ''}"
+            f"{attacked}{speed:.0f} images/s{' (best)' if ranking[0] == epoch else ''}"
         )
         if adversarial and progress.collapsed(epoch, feed.majority_share):
             logger.warning(

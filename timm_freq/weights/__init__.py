@@ -12,8 +12,8 @@ ROOT = Path(__file__).parent
 
 def cfg_fields(name: str) -> dict[str, Any]:
     """The entries of timm's `pretrained_cfg` that point at the bundled weights called `name`."""
-    config = json.loads((ROOT / name / "config.json").read_bytes())
-    return {"file": str(ROOT / name / "model.safetensors"), "label_names": tuple(config["label_names"])}
+    names = tuple(json.loads((ROOT / name / "config.json").read_bytes())["label_names"])
+    return {"file": str(ROOT / name / "model.safetensors"), "label_names": names, "num_classes": len(names)}
 
 
 def verify(file: str) -> None:

@@ -1,0 +1,64 @@
+"""The weights in the package, against their recipes, their records and the pages that quote them."""
+
+import json
+import shutil
+from dataclasses import fields
+
+import pytest
+import timm
+import torch
+from safetensors.torch import load_file
+
+from experiments.navon_final import compound_figures
+from tests.support import ROOT
+from timm_freq import InputError, PixelModel, weights
+from timm_freq.data import pixel_transform
+from timm_freq.evaluation import weights_sha256, wilson_interval
+from timm_freq.training import load_config
+from timm_freq.training.defaults import fill_defaults
+
+RECIPES = {"gas_net.shapes": "gas_shapes"}
+
+
+def test_every_bundled_folder_is_registered_and_tested():
+    assert {path.parent.name for path in weights.ROOT.glob("*/model.safetensors")} == set(RECIPES)
+    assert set(RECIPES) <= set(timm.list_pretrained())
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_records_name_the_shipped_weights(name):
+    tensors = load_file(weights.ROOT / name / "model.safetensors").values()
+    assert {tensor.dtype for tensor in tensors if tensor.is_floating_point()} == {torch.float16}
+    recorded = {json.loads(path.read_bytes())["weights_sha256"] for path in (ROOT / "hub" / name).glob("*.json")}
+    for source in (name, f"local-dir:{weights.ROOT / name}"):
+        assert recorded == {weights_sha256(PixelModel(timm.create_model(source, pretrained=True)))}
+
+
+@pytest.mark.parametrize(("name", "recipe"), RECIPES.items())
+def test_the_packaged_recipe_is_the_one_that_ran(name, recipe):
+    side = timm.get_pretrained_cfg(name).input_size[1]
+    ran = load_config(str(ROOT / "hub" / name / "recipe.yaml"))
+    packaged = fill_defaults(load_config(recipe), side=side, train_images=3000, ranks=1)
+    for setting in fields(ran):
+        assert setting.metadata["free"] or getattr(ran, setting.name) == getattr(packaged, setting.name), setting.name
+
+
+def test_a_damaged_bundled_file_is_refused(tmp_path, monkeypatch):
+    file = shutil.copytree(weights.ROOT / "gas_net.shapes", tmp_path / "copy") / "model.safetensors"
+    file.write_bytes(file.read_bytes()[:-2] + b"!!")
+    monkeypatch.setattr(weights, "ROOT", tmp_path)
+    with pytest.raises(InputError, match="fails its SHA-256 check"):
+        timm.create_model("gas_net.shapes", pretrained=True, pretrained_cfg_overlay={"file": str(file)})
+
+
+def test_the_shapes_model_names_the_large_shape_as_the_manual_says():
+    model = timm.create_model("gas_net.shapes", pretrained=True).eval()
+    transform = pixel_transform(timm.data.resolve_data_config(model=model))
+    images, large, _ = zip(*compound_figures(100), strict=True)
+    answers = PixelModel(model)(torch.stack([transform(image) for image in images]) / 255).argmax(1)
+    assert (answers == torch.tensor(large)).sum() >= 90
+
+    record, page = json.loads((ROOT / "hub/gas_net.shapes/navon.json").read_bytes()), ROOT / "docs/glp.md"
+    for accuracy in (record["global_accuracy"], record["local_accuracy"]):
+        low, high = wilson_interval(accuracy, record["num_samples"])
+        assert f"{accuracy:.1f}% ({low:.1f} to {high:.1f})" in page.read_text(encoding="utf-8")

@@ -1,0 +1,116 @@
+"""The entry points of `gas_net` and the GLP models."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import timm
+from timm.data import resolve_input_data_config
+from timm.models import (
+    PretrainedCfg,
+    generate_default_cfgs,
+    register_model,
+    resolve_pretrained_cfg,
+    split_model_name_tag,
+)
+from timm.models._input import update_model_args
+from torch import nn
+
+from timm_freq import weights
+from timm_freq.errors import InputError
+from timm_freq.layers import set_statistics
+from timm_freq.models.builder import backbone_cfg, build_strictly, has_own_weights
+from timm_freq.models.two_stream import GLP, GASNet
+
+logger = logging.getLogger(__name__)
+
+_BACKBONES = {"glp_resnet18": "resnet18.tv_in1k", "glp_inception_v3": "inception_v3.tv_in1k"}
+_SHARED = {"num_classes": 101, "classifier": "head.fc", "paper_ids": "arXiv:2306.08336"}
+
+
+def _gas_cfg(**overrides: Any) -> dict[str, Any]:
+    # The stream sees 64 px whatever it is given, so a larger default would only cost time.
+    pixels = {"input_size": (3, 96, 96), "crop_pct": 1.0, "mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
+    return {**_SHARED, **pixels, "pool_size": (8, 8), "first_conv": "gas.conv1", "license": "apache-2.0", **overrides}
+
+
+def _glp_cfg(backbone: str) -> dict[str, Any]:
+    """The backbone's preprocessing and licence, without its weights or classes."""
+    cfg = backbone_cfg(backbone)
+    kept = ("input_size", "min_input_size", "pool_size", "crop_pct", "crop_mode", "interpolation", "mean", "std")
+    stems = [cfg.first_conv] if isinstance(cfg.first_conv, str) else cfg.first_conv or []
+    first_conv = (*(f"local.{name}" for name in stems), "gas.conv1")
+    return {**{key: getattr(cfg, key) for key in kept}, **_SHARED, "first_conv": first_conv, "license": cfg.license}
+
+
+default_cfgs = generate_default_cfgs(
+    {
+        "gas_net.untrained*": _gas_cfg(),  # The star keeps a two-class tag from becoming the default.
+        "gas_net.shapes": _gas_cfg(
+            description="Circle or square, by the global shape. These weights are not robust.",
+            **weights.cfg_fields("gas_net.shapes"),
+        ),
+        **{f"{name}.untrained": _glp_cfg(backbone) for name, backbone in _BACKBONES.items()},
+        "glp_net.untrained": _glp_cfg("resnet18"),
+    }
+)
+
+
+def _resolved_cfg(name: str, kwargs: dict[str, Any]) -> PretrainedCfg:
+    return resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))
+
+
+def _build(constructor: Callable[..., Any], name: str, pretrained: bool, kwargs: dict[str, Any]) -> nn.Module:
+    cfg = _resolved_cfg(name, kwargs)
+    if pretrained and not (cfg.has_weights or cfg.state_dict):
+        flags = f"-c glp --model-kwargs backbone={_BACKBONES[name]}" if name in _BACKBONES else "-c gas"
+        raise InputError(
+            f"{name} has no pretrained weights yet. Make them with `timm-freq train {flags} --data-dir DIR`, "
+            "or pass pretrained=False for random ones"
+        )
+    feature_cfg: dict[str, Any] = {"feature_cls": "getter"}  # The default wrapper would drop a second stream.
+
+    def construct(**arguments: Any) -> nn.Module:
+        network = constructor(**arguments)
+        if "out_indices" not in kwargs:  # timm's builder reads this once the model stands.
+            feature_cfg["out_indices"] = tuple(range(len(network.feature_info)))
+        return network  # type: ignore[no-any-return]
+
+    model = build_strictly(construct, name, pretrained, cfg, feature_cfg, kwargs)
+    data_config = resolve_input_data_config(model)
+    set_statistics(model, data_config["mean"], data_config["std"])
+    return model
+
+
+@register_model
+def gas_net(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """The global stream alone, for images of any size."""
+    return _build(GASNet, "gas_net", pretrained, kwargs)
+
+
+@register_model
+def glp_resnet18(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """The global stream beside ResNet-18."""
+    return _build(partial(GLP, "resnet18"), "glp_resnet18", pretrained, kwargs)
+
+
+@register_model
+def glp_inception_v3(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """The global stream beside Inception-v3."""
+    return _build(partial(GLP, "inception_v3"), "glp_inception_v3", pretrained, kwargs)
+
+
+@register_model
+def glp_net(pretrained: bool = False, backbone: str = "resnet18", **kwargs: Any) -> nn.Module:
+    """The global stream beside any timm CNN. `pretrained` loads the CNN's weights, and no others."""
+    if not isinstance(kwargs.get("pretrained_cfg"), dict | PretrainedCfg):
+        kwargs["pretrained_cfg"] = replace(PretrainedCfg(**_glp_cfg(backbone)), architecture="glp_net")
+    whole = has_own_weights(_resolved_cfg("glp_net", kwargs))
+    create = partial(timm.create_model, pretrained=pretrained and not whole, cache_dir=kwargs.get("cache_dir"))
+    model = _build(partial(GLP, backbone, create_backbone=create), "glp_net", pretrained and whole, kwargs)
+    if pretrained and not whole:
+        logger.warning("glp_net has the weights of %s; its global stream and its head are untrained", backbone)
+    update_model_args(model, backbone=split_model_name_tag(backbone)[0])
+    return model

@@ -1,0 +1,14 @@
+# GLP in two stages: the global stream alone, then one head over both frozen streams. The result is not robust.
+model: glp_net
+model_kwargs: {backbone: resnet18.tv_in1k}
+pretrained: true
+stream_recipe: gas
+
+head_only: true
+attack: none
+drop: 0.2
+
+epochs: 20
+opt: adamw
+lr: 1.0e-3
+weight_decay: 0.05
