@@ -3,7 +3,7 @@
 from timm_freq import models
 from timm_freq.adversarial import FGSM, NFGSM, PGD, PixelModel, Threat
 from timm_freq.errors import InputError
-from timm_freq.evaluation import ResultRecord, evaluate
+from timm_freq.evaluation import ResultRecord, evaluate, evaluate_curve, load_records
 from timm_freq.layers import FPCM, GAS, set_cutoff
 from timm_freq.models import add_fpcm
 from timm_freq.version import __version__
@@ -21,6 +21,8 @@ __all__ = [
     "__version__",
     "add_fpcm",
     "evaluate",
+    "evaluate_curve",
+    "load_records",
     "models",
     "set_cutoff",
 ]

@@ -48,7 +48,9 @@ def test_train_then_eval_then_predict(cli, cifar_flags, tmp_path):
 def test_eval_matches_labels_by_name(cli, refusal, cifar_flags, tmp_path):
     flags = [*cifar_flags, "--attack", "pgd", "--subset", "first", "--num-samples", 2]
     reordered = write_folder(always(9), tmp_path / "reordered", CLASSES[::-1])
-    assert "Clean                      50.00%" in cli("eval", "--model", reordered, *flags)[1]
+    out = cli("eval", "--model", reordered, *flags)[1]
+    assert "Clean                      50.00%" in out
+    assert "the first 2 images leave out 8 of the classes" in out
     lacking = write_folder(always(0, 9), tmp_path / "lacking", CLASSES[:9])
     assert "lacks these classes of the data: truck" in refusal("eval", "--model", lacking, *flags)
 

@@ -9,8 +9,8 @@ from pyautoattack import AutoAttack
 from scipy.stats import binomtest
 
 from tests.support import interior_images, linear_model, narrow_resnet, same_tensors
-from timm_freq import InputError, PixelModel, ResultRecord, evaluate, set_cutoff
-from timm_freq.evaluation import suite_title, weights_sha256, wilson_interval
+from timm_freq import InputError, PixelModel, ResultRecord, evaluate, evaluate_curve, load_records, set_cutoff
+from timm_freq.evaluation import save_records, suite_title, weights_sha256, wilson_interval
 from timm_freq.evaluation.stages import Stage
 
 
@@ -34,7 +34,7 @@ def exact_robust_accuracy(model, images, labels, eps, dual):
 @pytest.mark.parametrize(("norm", "eps", "dual"), [("linf", 0.006, 1), ("l2", 0.035, 2)])
 @pytest.mark.parametrize(
     ("attack", "num_classes", "attacks"),
-    [("pgd", 2, ["pgd-20"]), ("apgd", 2, ["apgd-ce"]), ("apgd", 5, ["apgd-ce", "apgd-t"])],
+    [("fgsm", 2, ["fgsm"]), ("pgd", 2, ["pgd-20"]), ("apgd", 2, ["apgd-ce"]), ("apgd", 5, ["apgd-ce", "apgd-t"])],
 )
 def test_a_linear_model_gets_its_closed_form_score(attack, num_classes, attacks, norm, eps, dual):
     model, images, labels = linear_problem(num_classes)
@@ -46,11 +46,46 @@ def test_a_linear_model_gets_its_closed_form_score(attack, num_classes, attacks,
     assert bool(record.warnings) == (attacks == ["apgd-ce"])
 
 
+@pytest.mark.parametrize(("norm", "unit", "dual"), [("linf", 0.003, 1), ("l2", 0.02, 2)])
+def test_a_curve_has_the_closed_form_score_at_each_budget_and_in_each_class(norm, unit, dual, tmp_path):
+    model, images, labels = linear_problem(2)
+    loader = iter([(images[:15], labels[:15]), (images[15:], labels[15:])])  # It can be read only once.
+    records = evaluate_curve(model, loader, eps=[3 * unit, 0, unit, unit], norm=norm, attack="pgd", restarts=2)
+    assert [record.eps for record in records] == [0, unit, 3 * unit]
+    assert len({record.robust_accuracy for record in records}) == 3
+    for record in records:
+        assert record.robust_accuracy == exact_robust_accuracy(model, images, labels, record.eps, dual)
+        for label, (count, clean, robust) in record.class_counts.items():
+            members = labels == int(label)
+            exact = [
+                exact_robust_accuracy(model, images[members], labels[members], eps, dual) for eps in (0, record.eps)
+            ]
+            assert [100 * clean / count, 100 * robust / count] == exact
+    assert suite_title(records[0].attacks) == "PGD-20, 2 starts"
+    save_records(records, tmp_path / "r.json")
+    assert load_records(tmp_path / "r.json") == records
+    with pytest.raises(InputError, match="holds 3 budgets"):
+        ResultRecord.load(tmp_path / "r.json")
+
+
+def test_each_restart_has_its_own_start_and_the_worst_case_is_kept():
+    class Flat(torch.nn.Module):
+        """No gradient, and wrong wherever the first pixel has risen: a random start decides."""
+
+        def forward(self, x):
+            wrong = (x[:, 0, 0, 0] > 0.5) + 0 * x.sum((1, 2, 3))
+            return torch.stack([0.5 - wrong, wrong], 1)
+
+    batch = torch.full((400, 1, 2, 2), 0.5), torch.zeros(400, dtype=torch.int64)
+    record = evaluate(PixelModel(Flat(), (0,), (1,)), [batch], attack="pgd", restarts=3, checks=False)
+    assert list(record.accuracy_after.values()) == pytest.approx([50, 25, 12.5], abs=6)
+
+
 def test_autoattack_spends_the_standard_suites_budget_and_gets_its_score():
     model, images, labels = linear_problem(10)
     passes = []
     model.model.register_forward_hook(lambda module, inputs, output: passes.append(len(output)))
-    record = evaluate(model, [(images, labels)], eps=0.004, attack="autoattack")
+    record = evaluate(model, [(images, labels)], eps=0.004, attack="autoattack", checks=False)
     ours = sum(passes)
     passes.clear()
     _, predicted = AutoAttack(model, eps=0.004, seed=0, version="standard").run_standard_evaluation(images, labels)

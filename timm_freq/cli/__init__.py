@@ -9,17 +9,17 @@ from typing import NoReturn
 import torch
 
 from timm_freq.cli import eval as eval_command
-from timm_freq.cli import predict, train
+from timm_freq.cli import explain, predict, train
 from timm_freq.errors import InputError
 from timm_freq.runtime import keep_freed_memory
 from timm_freq.version import __version__
 
-COMMANDS = {"train": train, "eval": eval_command, "predict": predict}
+COMMANDS = {"train": train, "eval": eval_command, "predict": predict, "explain": explain}
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        if "expected one argument" in message and "--eps" in message:  # argparse takes -8/255 for a flag.
+        if "--eps: expected" in message:  # argparse takes -8/255 for a flag.
             message = "--eps needs a budget that is zero or positive, such as 8/255"
         raise InputError(f"{message} (see --help)")
 

@@ -14,11 +14,12 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, help="a timm name, local-dir:PATH or hf-hub:OWNER/NAME")
+def add_model_arguments(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+    text = "a timm name, local-dir:PATH or hf-hub:OWNER/NAME"
+    parser.add_argument("--model", required=True, nargs="+" if several else None, help=text)
     parser.add_argument("--device", default="auto", help="a torch device (default: CUDA if there is one)")
 
 
-def load_model(args: argparse.Namespace) -> nn.Module:
-    device = resolve_device(args.device)
-    return open_model(args.model).to(device).eval()
+def load_model(name: str, device_name: str) -> nn.Module:
+    device = resolve_device(device_name)
+    return open_model(name).to(device).eval()

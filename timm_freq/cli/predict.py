@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    model = load_model(args)
+    model = load_model(args.model, args.device)
     config = resolve_input_data_config(model)
     pixel_model, transform, names = PixelModel(model), pixel_transform(config), label_names(model)
     largest = 0

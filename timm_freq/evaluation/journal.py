@@ -20,7 +20,7 @@ class BatchResult:
     size: int
     standing: list[list[int]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    seconds: float = 0.0
+    seconds: list[float] = field(default_factory=list)
 
 
 class Journal:

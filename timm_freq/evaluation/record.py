@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import NormalDist
@@ -31,6 +32,7 @@ class ResultRecord:
     eps: float
     attacks: list[str]
     accuracy_after: dict[str, float]
+    class_counts: dict[str, list[int]] | None = None
     seed: int
     batch_size: int
     resolution: list[int]
@@ -50,18 +52,32 @@ class ResultRecord:
         return Threat(norm=self.norm, eps=self.eps)
 
     def save(self, path: str | Path) -> None:
-        write_text(Path(path), json.dumps(asdict(self), indent=2) + "\n")
+        save_records([self], path)
 
     @classmethod
     def load(cls, path: str | Path) -> "ResultRecord":
-        try:
-            fields = json.loads(Path(path).read_bytes())
-            version = fields["format_version"]
-            if version == FORMAT_VERSION:
-                return cls(**fields)
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is not a result record ({error})") from None
-        raise InputError(f"{path} has format version {version}; this timm_freq reads version {FORMAT_VERSION}")
+        record, *others = load_records(path)
+        if others:
+            raise InputError(f"{path} holds {1 + len(others)} budgets; read it with timm_freq.load_records")
+        return record
+
+
+def save_records(records: Sequence[ResultRecord], path: str | Path) -> None:
+    """One budget is written as a JSON object, and several as a list."""
+    entries = [asdict(record) for record in records]
+    write_text(Path(path), json.dumps(entries if len(entries) > 1 else entries[0], indent=2) + "\n")
+
+
+def load_records(path: str | Path) -> list[ResultRecord]:
+    try:
+        content = json.loads(Path(path).read_bytes())
+        entries = content if isinstance(content, list) and content else [content]
+        later = [entry["format_version"] for entry in entries if entry["format_version"] != FORMAT_VERSION]
+        if not later:
+            return [ResultRecord(**entry) for entry in entries]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a result record ({error})") from None
+    raise InputError(f"{path} has format version {later[0]}; this timm_freq reads version {FORMAT_VERSION}")
 
 
 def wilson_interval(accuracy: float, count: int) -> tuple[float, float]:

@@ -10,13 +10,14 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from timm_freq.adversarial import PGD, Threat
+from timm_freq.adversarial import FGSM, PGD, Threat
 from timm_freq.errors import InputError
 
-AttackName = Literal["pgd", "apgd", "autoattack"]
+AttackName = Literal["fgsm", "pgd", "apgd", "autoattack"]
 
 PGD_STEPS = 20
 SUITES = {
+    "fgsm": ["fgsm"],
     "pgd": [f"pgd-{PGD_STEPS}"],
     "apgd": ["apgd-ce", "apgd-t"],
     "autoattack": ["apgd-ce", "apgd-t", "fab-t", "square"],
@@ -25,7 +26,7 @@ SUITES = {
 
 @dataclass(frozen=True)
 class Stage:
-    """One attack. All but PGD are AutoAttack's reference implementation, at its standard budget."""
+    """One attack. All but FGSM and PGD are AutoAttack's reference implementation, at its standard budget."""
 
     name: str
     threat: Threat
@@ -39,12 +40,14 @@ class Stage:
     def cost(self) -> int:
         """Forward-and-backward passes spent on an image that survives. A forward pass alone counts as half."""
         costs = {"apgd-ce": 102, "apgd-t": 102 * self.targets, "fab-t": 152 * self.targets, "square": 2500}
-        return costs.get(self.name, PGD_STEPS + 1)
+        return costs.get(self.name, 2 if self.name == "fgsm" else PGD_STEPS + 1)
 
     def run(self, model: nn.Module, images: Tensor, labels: Tensor, seed: int) -> tuple[Tensor, list[str]]:
         """Return the candidate adversarial images, and the attack's own warnings."""
         torch.manual_seed(seed)
-        if self.name in SUITES["pgd"]:
+        if self.name == "fgsm":
+            return FGSM(threat=self.threat)(model, images, labels), []
+        if self.name.startswith("pgd"):
             return PGD(threat=self.threat, steps=PGD_STEPS).until_fooled(model, images, labels), []
         from pyautoattack import AutoAttack  # noqa: PLC0415  # Keeps `import timm_freq` light.
 
@@ -58,21 +61,25 @@ class Stage:
         return adversarial, warnings
 
 
-def plan(attack: str, threat: Threat, num_classes: int) -> tuple[list[Stage], list[str]]:
-    """The stages of the suite called `attack`, and a warning for any that cannot run."""
+def plan(attack: str, num_classes: int, restarts: int) -> tuple[list[str], list[str]]:
+    """The names of the stages of the suite called `attack`, and a warning for any that cannot run."""
     if attack not in SUITES:
         raise InputError(f"attack must be one of {', '.join(SUITES)}; got {attack!r}")
     if num_classes < 2:
         raise InputError(f"a classifier needs at least 2 outputs; this model has {num_classes}")
-    names, warnings = SUITES[attack], []
+    if restarts < 1 or (restarts > 1 and attack != "pgd"):
+        raise InputError(f"restarts must be at least 1, and more only for pgd; got {restarts} for {attack}")
+    names, warnings = [*SUITES[attack], *(f"pgd-{PGD_STEPS}-start-{k}" for k in range(2, restarts + 1))], []
     if num_classes < 4 and "apgd-t" in names:
         names = [name for name in names if name != "apgd-t"]
         warnings.append(f"apgd-t was left out: it needs 4 classes, and this model has {num_classes}")
-    return [Stage(name, threat, num_classes) for name in names], warnings
+    return names, warnings
 
 
 def suite_title(attacks: list[str]) -> str:
     """Only the complete standard suite is called AutoAttack."""
+    if len(attacks) > 1 and attacks[:1] == SUITES["pgd"]:
+        return f"PGD-{PGD_STEPS}, {len(attacks)} starts"
     return "AutoAttack" if attacks == SUITES["autoattack"] else " + ".join(attacks).upper()
 
 

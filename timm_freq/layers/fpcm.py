@@ -96,6 +96,14 @@ class FPCM(nn.Module):
         assert alpha is not None
         return torch.add(x * (1 - alpha), low, alpha=2 * alpha - 1)
 
+    def alphas(self, x: Tensor) -> Tensor:
+        """(B, C): the weight that each channel of `x` gives to its low frequencies."""
+        if self.gate is None:
+            assert self.alpha is not None
+            return x.new_full(x.shape[:2], self.alpha)
+        score: Tensor = self.gate(spatial_mean(x)).flatten(1)
+        return (1 + (score.tanh() if self.identity_init else score.sigmoid())) / 2
+
     def extra_repr(self) -> str:
         options = ("alpha", "beta", "spectrum", "boundary", "identity_init")
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in options)
