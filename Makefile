@@ -24,7 +24,7 @@ test-timm: $(TIMM_SOURCE)
 	$(CONTRACT)
 
 test-slow: $(TIMM_SOURCE)
-	$(CONTRACT) tests/training/test_scale.py -m slow
+	$(CONTRACT) tests/training/test_scale.py tests/evaluation/test_memory.py -m slow
 
 test-data: $(VENV)/.dev
 	DATA_DIR=$(DATA_DIR) $(BIN)/pytest -m real_data

@@ -87,7 +87,7 @@ SHARED_MISTAKES = [
     ("flags", "message"),
     [
         *SHARED_MISTAKES,
-        (["-c", "absent.yaml"], "neither a file nor one of: finetune, resnet18_nfgsm_c10"),
+        (["-c", "absent.yaml"], "neither a file nor one of: finetune, gas, gas_shapes, glp, resnet18_nfgsm_c10"),
         (["--opt", "sdg"], "--opt sdg"),
         (["--opt", "adahessian"], "second derivatives"),
         (["--sched", "step", "--decay-epochs", "0"], "above 0"),

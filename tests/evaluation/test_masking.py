@@ -55,11 +55,21 @@ def test_a_sound_model_gets_none(eps, norm):
         (lambda x: x + (x - x).sqrt(), "gradient is not finite on 16 of 16"),
         (lambda x: x + 0.05 * torch.randn_like(x), "outputs are random"),
         (backwards_off_the_grid, "one step broke"),
-        (backwards, "survive even Linf 0.5"),
+        (backwards, "survive even Linf 0.99"),
     ],
 )
 def test_a_broken_model_is_named(function, expected):
     assert expected in warnings(function)
+
+
+@pytest.mark.parametrize("norm", ["linf", "l2"])
+def test_classes_at_the_ends_of_the_pixel_range_get_none(norm):
+    model = linear_model(2)
+    with torch.no_grad():  # Class 1 is whatever is brighter than 0.7.
+        model.model[1].weight.copy_(torch.tensor([[0], [1 / 48]]))
+        model.model[1].bias.copy_(torch.tensor([0.7, 0]))
+    batch = torch.zeros(16, 3, 4, 4), torch.zeros(16, dtype=torch.int64)
+    assert evaluate(model, [batch], attack="pgd", eps=0.01, norm=norm).warnings == []
 
 
 def test_a_model_without_a_gradient_is_refused():

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 
 from tests.support import TINY_BACKBONE, narrow_resnet
-from timm_freq import FPCM, InputError, PixelModel
-from timm_freq.explain import grad_cam, high_share, measure_spectrum
+from timm_freq import FPCM, GAS, InputError, PixelModel
+from timm_freq.explain import Spectrum, grad_cam, high_share, measure_spectrum, plot_cutoff, plot_grad_cam, plot_spectra
 
 
 def test_the_high_share_of_two_waves_is_that_of_their_squared_amplitudes():
@@ -53,6 +53,16 @@ def test_under_average_pooling_each_streams_grad_cam_is_its_class_activation_map
         expected = scaled((channel_weights[:, :, None, None] * maps).sum(1, keepdim=True), 96)
         torch.testing.assert_close(heats[name], expected, atol=1e-3, rtol=0)
     assert heats["global stream"].max() == 1
+
+
+def test_the_figures_hold_the_measurements():
+    (axes,) = plot_spectra({"m": Spectrum({"a": 0.25, "b": 0.5}, {"b": 0.75})}).axes
+    assert [bar.get_height() for bar in axes.patches] == [25, 50]
+    assert [text.get_text()[2:] for text in axes.texts] == ["", "0.75"]
+    pixels, heat = torch.rand(3, 16, 16), torch.rand(16, 16)
+    assert (plot_grad_cam(pixels, {"map": heat}, "").axes[1].images[1].get_array() == heat.numpy()).all()
+    curve, marker = plot_cutoff(pixels).axes[1].lines
+    assert curve.get_xdata()[curve.get_xydata()[:, 1].argmax()] == marker.get_xdata()[0] == GAS().radius(pixels[None])
 
 
 def test_a_model_of_tokens_is_refused():

@@ -86,7 +86,8 @@ def test_stream(name, check, monkeypatch):
 
 def test_glp_net_takes_its_backbones_weights_and_says_what_is_new(caplog):
     x = torch.randn(1, 3, 64, 64)
-    model, backbone = (timm.create_model(name, pretrained=True).eval() for name in ("glp_net", "resnet18.a1_in1k"))
+    model = timm.create_model("glp_net", backbone="resnet18.a1_in1k", pretrained=True).eval()
+    backbone = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     torch.testing.assert_close(model.forward_features(x)[:, :512], backbone.forward_features(x))
     assert "its global stream and its head are untrained" in caplog.text
 

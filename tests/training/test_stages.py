@@ -1,5 +1,7 @@
 """GLP's stages, and training a head alone."""
 
+import signal
+
 import pytest
 import timm
 import torch
@@ -12,6 +14,7 @@ from timm_freq.data import open_collection, pixel_transform
 from timm_freq.layers import EntropyFilter
 from timm_freq.models import FPCMResNet, read_seen_images
 from timm_freq.training import load_config, train
+from timm_freq.training.trainer import Trainer
 
 
 @pytest.fixture
@@ -33,12 +36,13 @@ def tensors(folder):
 
 
 def test_one_command_trains_the_stream_and_then_only_the_head(run, tmp_path):
-    joint, stream = tensors(run("run")), tensors(tmp_path / "run-stream")
+    joint, stream = tensors(run("run", model_ema=True, hflip=0)), tensors(tmp_path / "run-stream")
     torch.manual_seed(42)
     first = timm.create_model("glp_net", num_classes=3, **TINY_BACKBONE).state_dict()
     assert stream["gas.norm.num_batches_tracked"] > 0
     for key, tensor in joint.items():  # Batch norm's statistics are among these.
         assert torch.equal(tensor, (stream if key.startswith("gas.") else first)[key]) != key.startswith("head.")
+    assert checkpoint(tmp_path / "run-stream")["config"]["hflip"] == 0
     assert "eval_robust_top1" not in summary(tmp_path / "run")[0]
 
 
@@ -48,6 +52,16 @@ def test_a_paused_run_resumes_to_the_same_head_without_training_the_stream_again
     written = (tmp_path / "paused-stream/export/model.safetensors").stat().st_mtime_ns
     assert same_tensors(checkpoint(run("paused", resume="auto"))["state_dict"], checkpoint(straight)["state_dict"])
     assert (tmp_path / "paused-stream/export/model.safetensors").stat().st_mtime_ns == written
+
+
+def test_a_run_stopped_in_its_first_stage_says_how_to_finish_both(run, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="--experiment run --resume auto"):
+        step = Trainer._train_step
+        patch.setattr(
+            Trainer, "_train_step", lambda *arguments: step(*arguments) or signal.raise_signal(signal.SIGTERM)
+        )
+        run("run")
+    assert same_tensors(tensors(run("run", resume="auto")), tensors(run("straight")))
 
 
 def test_a_given_stream_brings_its_training_images_and_the_result_trains_on_under_attack(run, tmp_path):
@@ -93,7 +107,9 @@ def test_the_filter_sees_pixels_under_other_statistics(run, monkeypatch):
     [
         ({"attack": "pgd"}, "add --attack none"),
         ({"mixup": 0.2}, "cannot use mixup"),
-        ({"eval_metric": "robust_top1"}, "need --val-attack"),
+        ({"eval_metric": "robust_top1"}, "needs --val-attack"),
+        ({"batch_size": 64}, "lower -b"),
+        ({"opt": "adamx"}, "cannot set up"),
         ({"model": "test_resnet", "model_kwargs": {}}, "no global stream to fill"),
     ],
 )

@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-b", "--batch-size", type=positive_int, default=64, help="default: 64")
     add("--results-file", type=Path, help="write the result record here; rerun the command to resume it")
     add("--report", type=Path, help="write one HTML page with the curve, the classes and examples here")
-    add("--save-examples", type=Path, metavar="DIR", help="write up to eight adversarial images into this new folder")
+    add("--save-examples", type=Path, metavar="DIR", help="write up to eight adversarial images into this folder")
     add("--skip-checks", action="store_true", help="do not look for masked gradients")
     add("--skip-whole-split", action="store_true", help="do not also measure clean accuracy on the whole split")
 
@@ -110,7 +110,10 @@ def _check_outputs(paths: dict[str, Path]) -> None:
     if len({path.resolve() for path in paths.values()}) < len(paths):
         raise InputError(f"{' and '.join(paths)} need different paths")
     for flag, path in paths.items():
-        if path.exists():
+        if flag == "--save-examples" and path.is_dir():
+            if any(path.glob("*.png")):
+                raise InputError(f"{path} holds pictures already; choose another {flag}")
+        elif path.exists():
             raise InputError(f"{path} exists; delete it or choose another {flag}")
         path.parent.mkdir(parents=True, exist_ok=True)
 
@@ -118,10 +121,12 @@ def _check_outputs(paths: dict[str, Path]) -> None:
 def _write_pictures(args: argparse.Namespace, model: nn.Module, sample: ImageSet, records: list[ResultRecord]) -> None:
     mixed = sample.select(stratified_order(sample.labels, args.seed))
     examples = find_examples(model, mixed.batches(args.batch_size), records[-1].threat, seed=args.seed)
+    if not examples:
+        logger.info("PGD-20 found no example that still fools the model once it is rounded to 8 bits")
     if args.report:
         write_report(args.report, records, examples, sample.label_names)
     if args.save_examples:
-        args.save_examples.mkdir()
+        args.save_examples.mkdir(exist_ok=True)
         config = resolve_input_data_config(model)
         images = [(example, image) for example in examples if (image := framed(example.adversarial, config))]
         for number, (example, image) in enumerate(images):

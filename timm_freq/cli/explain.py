@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         if kind == "spectrum":
             add("--data-dir", default="", help="a folder of class folders, or of splits of them; or that of --dataset")
             add("--dataset", default="", help="as for eval (default: class folders)")
+            add("--dataset-download", action="store_true", help="download the data set if it is absent")
             add("--split", default="train", help="default: train")
             add("--num-samples", type=positive_int, default=128, help="a sample across the classes (default: 128)")
         else:
@@ -48,7 +49,7 @@ def _spectrum(args: argparse.Namespace) -> object:
     """The high-frequency share after each block, for one or several models."""
     from timm_freq.explain import measure_spectrum, plot_spectra
 
-    images = open_collection(args.dataset, args.data_dir).load(args.split)
+    images = open_collection(args.dataset, args.data_dir, download=args.dataset_download).load(args.split)
     images, spectra = images.select(stratified_order(images.labels, 0)[: args.num_samples]).checked(), {}
     for name in args.model:
         model = load_model(name, args.device)

@@ -4,6 +4,7 @@ import argparse
 
 from torch import nn
 
+from timm_freq.errors import InputError
 from timm_freq.models import open_model
 from timm_freq.runtime import resolve_device
 
@@ -21,5 +22,9 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, several: bool = Fals
 
 
 def load_model(name: str, device_name: str) -> nn.Module:
+    if name.partition(".")[0] == "glp_net":
+        raise InputError(
+            "glp_net has no trained head. Train it with `timm-freq train -c glp`, and pass that run's export"
+        )
     device = resolve_device(device_name)
     return open_model(name).to(device).eval()

@@ -51,11 +51,11 @@ def check_model(model: nn.Module, images: Tensor, labels: Tensor) -> list[str]:
 
 
 def check_huge_budget(model: nn.Module, threat: Threat, correct: Sample) -> list[str]:
-    """A budget that can turn any image plain grey must leave no accuracy."""
+    """A budget that can turn any image into any other must leave no accuracy."""
     if correct.images is None or correct.labels is None:
         return []
     images, labels = correct.images, correct.labels
-    huge = Threat(norm=threat.norm, eps=0.5 * (1 if threat.norm == "linf" else images[0].numel() ** 0.5))
+    huge = Threat(norm=threat.norm, eps=0.99 * (1 if threat.norm == "linf" else images[0].numel() ** 0.5))
     # From the image itself: a random start this far out fools a model whatever its gradients are.
     attack = PGD(threat=huge, steps=30, step_size=huge.eps / 10, start_std=0)
     left = ~_fooled(model, attack.until_fooled(model, images, labels), labels)

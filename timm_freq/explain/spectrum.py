@@ -57,7 +57,8 @@ def _blocks(model: Any) -> dict[str, nn.Module]:
     levels = getattr(model, "feature_info", []) if getattr(model, "output_fmt", "NCHW") == "NCHW" else []
     modules = dict(model.named_modules())
     blocks: dict[str, nn.Module] = {}
-    for name in (level["module"] for level in levels if level["module"] in modules):
+    for tap in (level["module"] for level in levels if level["module"] in modules):
+        name = f"{tap}.blocks" if f"{tap}.blocks" in modules else tap
         stage = modules[name]
         parts = stage.named_children() if isinstance(stage, nn.Sequential) else []
         blocks |= {f"{name}.{part}": block for part, block in parts} or {name: stage}

@@ -26,7 +26,8 @@ from timm_freq.models.two_stream import GLP, GASNet
 
 logger = logging.getLogger(__name__)
 
-_BACKBONES = {"glp_resnet18": "resnet18.tv_in1k", "glp_inception_v3": "inception_v3.tv_in1k"}
+DEFAULT_BACKBONE = "resnet18.tv_in1k"
+_BACKBONES = {"glp_resnet18": DEFAULT_BACKBONE, "glp_inception_v3": "inception_v3.tv_in1k"}
 _SHARED = {"num_classes": 101, "classifier": "head.fc", "paper_ids": "arXiv:2306.08336"}
 
 
@@ -47,13 +48,15 @@ def _glp_cfg(backbone: str) -> dict[str, Any]:
 
 default_cfgs = generate_default_cfgs(
     {
-        "gas_net.untrained*": _gas_cfg(),  # The star keeps a two-class tag from becoming the default.
         "gas_net.shapes": _gas_cfg(
             description="Circle or square, by the global shape. These weights are not robust.",
             **weights.cfg_fields("gas_net.shapes"),
         ),
-        **{f"{name}.untrained": _glp_cfg(backbone) for name, backbone in _BACKBONES.items()},
-        "glp_net.untrained": _glp_cfg("resnet18"),
+        "gas_net.untrained*": _gas_cfg(),  # Starred and last, so that the two-class tag is not the default.
+        "glp_resnet18.untrained": _glp_cfg(_BACKBONES["glp_resnet18"]),
+        # On smaller images the unpadded convolutions leave maps far below their nominal strides.
+        "glp_inception_v3.untrained": _glp_cfg(_BACKBONES["glp_inception_v3"]) | {"min_input_size": (3, 139, 139)},
+        "glp_net.untrained": _glp_cfg(DEFAULT_BACKBONE),
     }
 )
 
@@ -103,7 +106,7 @@ def glp_inception_v3(pretrained: bool = False, **kwargs: Any) -> nn.Module:
 
 
 @register_model
-def glp_net(pretrained: bool = False, backbone: str = "resnet18", **kwargs: Any) -> nn.Module:
+def glp_net(pretrained: bool = False, backbone: str = DEFAULT_BACKBONE, **kwargs: Any) -> nn.Module:
     """The global stream beside any timm CNN. `pretrained` loads the CNN's weights, and no others."""
     if not isinstance(kwargs.get("pretrained_cfg"), dict | PretrainedCfg):
         kwargs["pretrained_cfg"] = replace(PretrainedCfg(**_glp_cfg(backbone)), architecture="glp_net")

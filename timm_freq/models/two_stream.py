@@ -8,7 +8,7 @@ import timm
 import torch
 import torch.nn.functional as F
 from timm.layers import ClassifierHead, get_device_dtype
-from timm.models._features import FeatureDictNet, feature_take_indices
+from timm.models._features import FeatureDictNet, FeatureGetterNet, feature_take_indices
 from torch import Tensor, nn
 
 from timm_freq.errors import InputError
@@ -30,7 +30,6 @@ class _StreamNet(nn.Module):
     """timm's model interface, over the `levels` that a subclass computes."""
 
     feature_info: list[dict[str, Any]]
-    head: ClassifierHead
 
     def __init__(self, num_classes: int, in_chans: int, drop_rate: float, **placement: Any) -> None:
         super().__init__()
@@ -46,7 +45,9 @@ class _StreamNet(nn.Module):
         pool_type = self.head.global_pool.pool_type if global_pool is None else global_pool
         width = self._head_width(pool_type)
         self.num_classes = num_classes
-        self.head = ClassifierHead(width, num_classes, pool_type, self.drop_rate, **get_device_dtype(self))
+        self.head: ClassifierHead = ClassifierHead(
+            width, num_classes, pool_type, self.drop_rate, **get_device_dtype(self)
+        )
         self.head.train(self.training)
         self.head_hidden_size: int = width * self.head.global_pool.feat_mult()
 
@@ -195,7 +196,8 @@ class GLP(_StreamNet):
         return lambda name: parts.get(".".join(name.split(".")[:2]), math.inf)
 
     def set_grad_checkpointing(self, enable: bool = True) -> None:
-        self.local.set_grad_checkpointing(enable)
+        network: Any = self.local.model if isinstance(self.local, FeatureGetterNet) else self.local
+        network.set_grad_checkpointing(enable)
 
     def _features_and_levels(self, x: Tensor, taken: list[int]) -> tuple[Tensor, list[Tensor]]:
         local, stream = self.local(x), self.gas(x)

@@ -172,15 +172,15 @@ class TrainConfig:
             changing = ("scale", "crop_padding", "color_jitter", "aa", "mixup", "cutmix", "epoch_sizes", "awp")
             if self.attack != "none":
                 raise InputError("--head-only computes its features once, from clean images; add --attack none")
-            if used := [name for name in changing if getattr(self, name)]:
+            if used := [name for name in (*changing, "add_fpcm", "drop_path") if getattr(self, name)]:
                 raise InputError(f"--head-only computes its features once, so it cannot use {', '.join(used)}")
-        if not self.validates_under_attack and (self.attack != "none" or self.metric == "robust_top1"):
-            raise InputError("--attack and --eval-metric robust_top1 need --val-attack, and exclude --head-only")
+        if not self.validates_under_attack and self.metric == "robust_top1":
+            raise InputError("--eval-metric robust_top1 needs --val-attack, and excludes --head-only")
         self.make_attack()
 
     @property
     def validates_under_attack(self) -> bool:
-        return self.val_attack and not self.head_only
+        return self.attack != "none" or (self.val_attack and not self.head_only)
 
     @property
     def threat(self) -> Threat:

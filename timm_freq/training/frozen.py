@@ -51,8 +51,9 @@ class FeatureFeed(Feed):
             batches = tqdm(
                 images.batches(self.validation_batch_size, self.workers), "Features", leave=False, disable=None
             )
+            # Copies: a class token is a view, which would keep all the image's tokens alive.
             with torch.no_grad(), eval_mode(self._extractor):
-                parts = [self._extractor(pixels.to(self.world.device)).cpu() for pixels, _ in batches]
+                parts = [self._extractor(pixels.to(self.world.device)).to("cpu", copy=True) for pixels, _ in batches]
             self._features[id(images)] = torch.cat(parts)
 
     def _load(self, images: ImageSet, requests: list[tuple[Tensor, int | None]]) -> Iterator[tuple[Tensor, Tensor]]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
 
 from timm_freq.data import (
     HELD_OUT,
@@ -28,6 +27,7 @@ from timm_freq.training.feed import Feed
 from timm_freq.training.frozen import FeatureFeed, check_head_only
 from timm_freq.training.reporting import check_trackers, plot_curves
 from timm_freq.training.run_folder import BEST, LAST, choose_folder, claim, load_checkpoint
+from timm_freq.training.signals import Interrupted
 from timm_freq.training.start import class_order, create_model, origin, place_model
 from timm_freq.training.stream import adopt_stream, stream_config
 from timm_freq.training.trainer import Trainer
@@ -55,10 +55,11 @@ def _train(config: TrainConfig, world: World) -> Path:
     earlier = read_seen_images(model) if config.loads_pretrained else SeenImages()
     if config.head_only:
         check_head_only(model, world)
-    if config.stream_from or config.stream_recipe:
-        source = config.stream_from or _train_stream(config, model, data_config["crop_pct"], folder, world)
-        met = adopt_stream(model, source, config, resuming=resuming)
-        earlier = earlier.extended(met.trained, met.held_out)
+    stream_run = None
+    if config.stream_from:
+        earlier = adopt_stream([model], config.stream_from, config, earlier, resuming=resuming)
+    elif config.stream_recipe:
+        stream_run = stream_config(config, model, data_config["crop_pct"], folder, earlier)
     pixel_model = place_model(model, config, data_config, world)
 
     images = images.relabel(class_order(model, config, images)).checked()
@@ -70,6 +71,11 @@ def _train(config: TrainConfig, world: World) -> Path:
     make_feed = partial(FeatureFeed, pixel_model) if config.head_only else Feed
     feed = make_feed(config, train_set, held_out, data_config, world)
     trainer = Trainer(config, pixel_model, feed, folder, started_from=origin(pixel_model, config))
+
+    if stream_run:  # Only now, when every setting of this run has been accepted.
+        source = _train_stream(stream_run, folder, world, done=resuming)
+        models = [model, trainer.updater.scored_model.model]
+        earlier = adopt_stream(models, source, config, earlier, resuming=resuming)
 
     seen = earlier.extended(train_set.digests, held_out.digests)
     train_split = collection.find(config.train_split)
@@ -90,14 +96,16 @@ def _train(config: TrainConfig, world: World) -> Path:
     return folder
 
 
-def _train_stream(config: TrainConfig, model: nn.Module, crop_pct: float, folder: Path, world: World) -> str:
-    """Train the global stream alone, or find it trained. Return the string that opens it."""
-    first = stream_config(config, model, crop_pct, folder)
-    export = Path(first.output, first.experiment, "export")
-    if not world.agree((folder / LAST).exists()):
+def _train_stream(config: TrainConfig, parent: Path, world: World, *, done: bool) -> str:
+    """Train the global stream for the run in `parent`, unless that is `done`. Return the string that opens it."""
+    if not done:
         logger.info("First the global stream, alone")
-        _train(first, world)
-    return f"local-dir:{export}"
+        try:
+            _train(config, world)
+        except Interrupted as stop:  # The stream's own advice would finish this stage only.
+            flags = shlex.join(["--experiment", parent.name, "--resume", "auto"])
+            raise Interrupted(f"saved the stream; repeat the command with {flags}", stop.signal_number) from None
+    return f"local-dir:{Path(config.output, config.experiment, 'export')}"
 
 
 def _list_training_images(collection: Collection, config: TrainConfig, world: World) -> ImageSet:

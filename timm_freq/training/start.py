@@ -16,6 +16,7 @@ from timm_freq.evaluation import weights_sha256
 from timm_freq.layers import set_statistics
 from timm_freq.models import add_fpcm, label_names, load_weights, open_model, read_weights
 from timm_freq.models.builder import backbone_cfg
+from timm_freq.models.glp import DEFAULT_BACKBONE
 from timm_freq.training.config import TrainConfig
 from timm_freq.training.world import World
 
@@ -85,7 +86,7 @@ def origin(pixel_model: PixelModel, config: TrainConfig) -> str | None:
     if not config.pretrained:
         return None
     if config.model == "glp_net":
-        return str(backbone_cfg(config.model_kwargs.get("backbone", "resnet18")).hf_hub_id)
+        return str(backbone_cfg(config.model_kwargs.get("backbone", DEFAULT_BACKBONE)).hf_hub_id)
     cfg: Any = pixel_model.model.pretrained_cfg
     return str(cfg.get("hf_hub_id") or ".".join(filter(None, (config.model.partition(".")[0], cfg.get("tag")))))
 

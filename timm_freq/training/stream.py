@@ -13,13 +13,18 @@ from timm_freq.training.recipe import load_config
 
 _INHERITED = (
     *("data_dir", "dataset", "dataset_download", "train_split", "val_split", "val_fraction", "class_map"),
-    *("workers", "device", "seed", "save_minutes", "log_interval"),
+    *("hflip", "workers", "device", "seed", "save_minutes", "log_interval"),
 )
 
 
-def stream_config(config: TrainConfig, model: nn.Module, crop_pct: float, folder: Path) -> TrainConfig:
+def stream_config(
+    config: TrainConfig, model: nn.Module, crop_pct: float, folder: Path, earlier: SeenImages
+) -> TrainConfig:
     """The run that trains the stream for the one in `folder`: beside it, and on the same crops of the same images."""
     _check_has_stream(model, config)
+    if len(earlier.trained):  # A new stream would not hold out the same images as this run.
+        raise InputError(f"{config.model} has a trained stream; keep it with --stream-recipe ''")
+    folder = folder.resolve() if folder.name in ("", "..") else folder
     first = load_config(config.stream_recipe, {name: getattr(config, name) for name in _INHERITED})
     if first.stream_recipe:
         raise InputError(f"the recipe {config.stream_recipe} has a stream_recipe of its own")
@@ -33,15 +38,18 @@ def stream_config(config: TrainConfig, model: nn.Module, crop_pct: float, folder
     )
 
 
-def adopt_stream(model: nn.Module, source: str, config: TrainConfig, *, resuming: bool) -> SeenImages:
-    """Give `model` the global stream of the model called `source`. Return the files that this stream has met."""
-    _check_has_stream(model, config)
+def adopt_stream(
+    models: list[nn.Module], source: str, config: TrainConfig, earlier: SeenImages, *, resuming: bool
+) -> SeenImages:
+    """Give `models` the global stream of the model called `source`. Add the files that it has met to `earlier`."""
+    _check_has_stream(models[0], config)
     donor = open_model(source)
     if not hasattr(donor, "gas"):
         raise InputError(f"{source} has no global stream to give; it must be a gas_net or a GLP model")
-    if not resuming:
+    for model in [] if resuming else models:
         load_weights(model.get_submodule("gas"), donor.get_submodule("gas").state_dict())
-    return read_seen_images(donor)
+    met = read_seen_images(donor)
+    return earlier.extended(met.trained, met.held_out)
 
 
 def _check_has_stream(model: nn.Module, config: TrainConfig) -> None:

@@ -1,6 +1,5 @@
 # GLP in two stages: the global stream alone, then one head over both frozen streams. The result is not robust.
 model: glp_net
-model_kwargs: {backbone: resnet18.tv_in1k}
 pretrained: true
 stream_recipe: gas
 
