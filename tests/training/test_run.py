@@ -7,7 +7,7 @@ import timm
 import torch
 from filelock import FileLock
 
-from tests.support import CLASSES, NARROW, checkpoint, same_tensors, summary, write_images
+from tests.support import CLASSES, NARROW, TINY_BACKBONE, checkpoint, same_tensors, summary, write_images
 from timm_freq import FPCM, InputError, PixelModel
 from timm_freq.evaluation import weights_sha256
 from timm_freq.models import label_names, read_provenance
@@ -166,9 +166,11 @@ def test_a_run_that_diverges_still_exports_its_best_epoch(run, tmp_path):
 
 @pytest.mark.parametrize("recipe", packaged_recipes())
 def test_packaged_recipes_take_real_steps(recipe, run, tmp_path):
-    narrow = {"depth": 10, "width": 1} if "wrn" in recipe else NARROW
+    narrow = {"wrn": {"depth": 10, "width": 1}, "gas": {}, "glp": TINY_BACKBONE}.get(recipe[:3], NARROW)
     quick = {"batch_size": 40, "epoch_sizes": [8], "awp_warmup_epochs": 0, "stop_epoch": 1}
-    if recipe == "finetune":
+    if recipe == "glp":  # test_stages.py covers the stage before this one.
+        quick |= {"epoch_sizes": [], "img_size": 32, "stream_recipe": ""}
+    if not load_config(recipe).dataset:
         quick |= {"dataset": "", "data_dir": write_images(tmp_path / "pictures", 30), "pretrained": False}
     folder = run(recipe=recipe, model_kwargs=narrow, epochs=load_config(recipe).epochs, **quick)
     assert checkpoint(folder)["progress"]["step"] == 2
