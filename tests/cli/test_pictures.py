@@ -76,7 +76,7 @@ def test_a_framed_picture_comes_through_the_models_transform_unchanged(input_siz
 def test_explain_draws_each_kind_and_keeps_an_earlier_picture(cli, refusal, model, pictures, tmp_path):
     image = pictures / NAMES[1] / "0.png"
     for arguments in (
-        ["spectrum", "--model", model, "gas_net.shapes", "--data-dir", pictures],
+        ["spectrum", "--model", model, "gas_net.shapes", "--img-size", 16, 48, "--data-dir", pictures],
         ["gradcam", "--model", model, image],
         ["cutoff", "--model", "gas_net.shapes", image],
     ):

@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             add("--data-dir", default="", help="a folder of class folders, or of splits of them; or that of --dataset")
             add("--dataset", default="", help="as for eval (default: class folders)")
             add("--dataset-download", action="store_true", help="download the data set if it is absent")
+            add("--img-size", type=positive_int, nargs="+", metavar="N", help="one for each model (default: its own)")
             add("--split", default="train", help="default: train")
             add("--num-samples", type=positive_int, default=128, help="a sample across the classes (default: 128)")
         else:
@@ -49,12 +50,19 @@ def _spectrum(args: argparse.Namespace) -> object:
     """The high-frequency share after each block, for one or several models."""
     from timm_freq.explain import measure_spectrum, plot_spectra
 
+    sizes = args.img_size or [None] * len(args.model)
+    if len(sizes) != len(args.model):
+        raise InputError(f"--img-size needs a size for each of the {len(args.model)} models; got {len(sizes)}")
     images = open_collection(args.dataset, args.data_dir, download=args.dataset_download).load(args.split)
     images, spectra = images.select(stratified_order(images.labels, 0)[: args.num_samples]).checked(), {}
-    for name in args.model:
+    for name, size in zip(args.model, sizes, strict=True):
         model = load_model(name, args.device)
-        fitted = replace(images, transform=pixel_transform(resolve_input_data_config(model)))
-        spectra[name] = measure_spectrum(model, fitted.batches(16))
+        try:
+            config = resolve_input_data_config(model, {"img_size": size})
+        except ValueError as error:
+            raise InputError(f"{name}: {error}") from None
+        fitted = replace(images, transform=pixel_transform(config))
+        spectra[f"{name}, {config['input_size'][1]} px"] = measure_spectrum(model, fitted.batches(16))
     return plot_spectra(spectra)
 
 
