@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 TIMM_SOURCE := $(VENV)/timm-source
 CONTRACT := TIMM_SOURCE=$(TIMM_SOURCE) $(BIN)/pytest tests/models/timm_contract.py
 
-.PHONY: demo test lint test-timm test-data test-slow
+.PHONY: demo test lint test-timm test-data test-slow card
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
@@ -28,6 +28,9 @@ test-slow: $(TIMM_SOURCE)
 
 test-data: $(VENV)/.dev
 	DATA_DIR=$(DATA_DIR) $(BIN)/pytest -m real_data
+
+card: $(VENV)/.demo
+	$(BIN)/python hub/make_card.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

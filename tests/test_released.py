@@ -10,14 +10,15 @@ import torch
 from safetensors.torch import load_file
 
 from experiments.navon_final import compound_figures
+from hub import make_card
 from tests.support import ROOT
-from timm_freq import InputError, PixelModel, weights
+from timm_freq import InputError, PixelModel, ResultRecord, weights
 from timm_freq.data import pixel_transform
 from timm_freq.evaluation import weights_sha256, wilson_interval
 from timm_freq.training import load_config
 from timm_freq.training.defaults import fill_defaults
 
-RECIPES = {"gas_net.shapes": "gas_shapes"}
+RECIPES = {"fpcm_resnet18.nfgsm_c10": "resnet18_nfgsm_c10", "gas_net.shapes": "gas_shapes"}
 
 
 def test_every_bundled_folder_is_registered_and_tested():
@@ -41,6 +42,27 @@ def test_the_packaged_recipe_is_the_one_that_ran(name, recipe):
     packaged = fill_defaults(load_config(recipe), side=side, train_images=3000, ranks=1)
     for setting in fields(ran):
         assert setting.metadata["free"] or getattr(ran, setting.name) == getattr(packaged, setting.name), setting.name
+
+
+@pytest.mark.parametrize("page", make_card.PAGES, ids=lambda page: page.name)
+def test_the_pages_give_the_recorded_figures(page):
+    assert "<!-- generated: table -->" in page.read_text(encoding="utf-8")
+    assert page.read_text(encoding="utf-8") == make_card.refreshed(page), "run `make card`"
+
+
+@pytest.mark.real_data
+def test_the_main_job_repeats_its_record(cli, data_dir, tmp_path):
+    data = ["--dataset", "torch/cifar10", "--data-dir", data_dir, "--results-file", tmp_path / "r.json"]
+    status, out, _ = cli("eval", "--model", "fpcm_resnet18", *data, "--attack", "pgd", "--num-samples", 256)
+    found = ResultRecord.load(tmp_path / "r.json")
+    released = ResultRecord.load(ROOT / "hub/fpcm_resnet18.nfgsm_c10/eval_pgd.json")
+    assert (status, found.weights_sha256, found.warnings) == (0, released.weights_sha256, [])
+    assert f"{found.clean_accuracy:.2f}%" in out
+    assert f"{found.robust_accuracy:.2f}%" in out
+    # Another processor rounds differently, which can tip an image or two.
+    assert found.clean_accuracy == pytest.approx(released.clean_accuracy, abs=0.4)
+    assert found.robust_accuracy == pytest.approx(released.robust_accuracy, abs=0.8)
+    assert found.split_clean_accuracy == pytest.approx(released.split_clean_accuracy, abs=0.05)
 
 
 def test_a_damaged_bundled_file_is_refused(tmp_path, monkeypatch):

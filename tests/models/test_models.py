@@ -40,7 +40,7 @@ def test_a_model_built_on_the_meta_device_gets_its_cutoff_back():
     assert [layer.cutoff.item() for layer in model.modules() if isinstance(layer, FPCM)] == [0.25] * 4
 
 
-@pytest.mark.parametrize("name", SIZES)
+@pytest.mark.parametrize("name", list(SIZES)[1:])
 def test_models_without_weights_say_how_to_make_them(name):
     with pytest.raises(InputError, match=f"no pretrained weights yet.*train -c .* --model {name}") as error:
         timm.create_model(name, pretrained=True)

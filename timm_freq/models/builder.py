@@ -76,9 +76,8 @@ def build(model_class: type[nn.Module], name: str, pretrained: bool, *, taps: in
         raise InputError(f"fpcm must be True or False; got {kwargs['fpcm']!r}")
     cfg = resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))
     if pretrained and not (cfg.has_weights or cfg.state_dict):
-        recipe = "wrn_trades_awp_c10" if "wrn" in name else "resnet18_nfgsm_c10"
         raise InputError(
-            f"{name} has no pretrained weights yet. Make them with `timm-freq train -c {recipe} "
+            f"{name} has no pretrained weights yet. Make them with `timm-freq train -c wrn_trades_awp_c10 "
             f"--model {name} --data-dir DIR`, or pass pretrained=False for random ones"
         )
     return build_strictly(model_class, name, pretrained, cfg, {"out_indices": tuple(range(taps))}, kwargs)

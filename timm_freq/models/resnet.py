@@ -6,6 +6,7 @@ from timm.models import generate_default_cfgs, register_model
 from timm.models.resnet import BasicBlock, ResNet
 from torch import nn
 
+from timm_freq import weights
 from timm_freq.layers import FPCM
 from timm_freq.models.builder import FPCM_DEFAULTS, build, cifar_cfg, stage_groups
 
@@ -54,7 +55,11 @@ class FPCMResNet(ResNet):
         return stage_groups(r"^conv1|^bn1", coarse)
 
 
-default_cfgs = generate_default_cfgs({"fpcm_resnet18.untrained": cifar_cfg(pool_size=(4, 4))})
+default_cfgs = generate_default_cfgs(
+    {
+        "fpcm_resnet18.nfgsm_c10": cifar_cfg(pool_size=(4, 4), **weights.cfg_fields("fpcm_resnet18.nfgsm_c10")),
+    }
+)
 
 
 @register_model

@@ -1,4 +1,4 @@
-# One-step adversarial training from random weights, within reach of a CPU.
+# Makes fpcm_resnet18.nfgsm_c10: one-step adversarial training from random weights, within reach of a CPU.
 model: fpcm_resnet18
 dataset: torch/cifar10
 seed: 42
@@ -23,6 +23,7 @@ sched: wsd
 warmup_epochs: 0.25
 decay_epochs: 9
 lr_decay_fn: linear
+eval_metric: top1  # The last two epochs tie under PGD, and the last is two points better on clean images.
 model_ema: true
 model_ema_decay: 0.98
 amp: true
