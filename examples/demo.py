@@ -1,4 +1,4 @@
-"""Classify real pictures with the robust weights, attack them, and draw what happened."""
+"""Classify a photo and a silhouette with the robust weights, attack them, and draw what happened."""
 
 from pathlib import Path
 
@@ -26,21 +26,22 @@ def main() -> None:
     # Attacks work on [0, 1] pixels, so PixelModel normalises, not the transform.
     pixel_model = timm_freq.PixelModel(model)
     to_pixels = create_transform(**resolve_data_config(model=model) | {"mean": (0, 0, 0), "std": (1, 1, 1)})
-    pictures = {"cat": Image.fromarray(skimage.data.cat()), "horse": Image.fromarray(skimage.data.horse())}
+    pictures = {("cat", "photo"): skimage.data.cat(), ("horse", "silhouette"): skimage.data.horse()}
 
     figure = Figure(figsize=(2 * (len(BUDGETS) + 2), 5.2), layout="constrained")
     figure.suptitle(HEADING)
     print(HEADING)
     rows = figure.subplots(len(pictures), len(BUDGETS) + 2)
-    for (first, *panels), (truth, picture) in zip(rows, pictures.items(), strict=True):
-        clean = to_pixels(picture.convert("RGB"))[None]
+    for (first, *panels), ((truth, kind), array) in zip(rows, pictures.items(), strict=True):
+        picture = Image.fromarray(array).convert("RGB")
+        clean = to_pixels(picture)[None]
         inputs, own_answer = {"No attack": clean}, pixel_model(clean).argmax(1)
         for levels in BUDGETS:
             attack = timm_freq.PGD(threat=timm_freq.Threat(eps=levels / 255), steps=50)
             inputs[f"PGD at {levels}/255"] = attack.until_fooled(pixel_model, clean, own_answer)
 
-        print(f"scikit-image's {truth}, at 32 px:")
-        first.imshow(picture.convert("RGB"))
+        print(f"scikit-image's {kind} of a {truth}, at 32 px:")
+        first.imshow(picture)
         first.set_title(f"A {truth}", fontsize=10)
         first.axis("off")
         for panel, (title, pixels) in zip(panels, inputs.items(), strict=True):

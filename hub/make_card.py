@@ -41,10 +41,11 @@ def commands(name: str, records: list[ResultRecord]) -> str:
         attack = next(suite for suite, attacks in SUITES.items() if attacks == record.attacks)
         steps = ", ".join(f"{accuracy:.1f}% after {stage}" for stage, accuracy in record.accuracy_after.items())
         subset = "" if record.subset == "all" else f"--subset {record.subset} "
+        rest = f" --results-file {attack}.json" + ("" if record.split_num_samples else " --skip-whole-split")
         lines += [
             f"# {steps}; {record.seconds / 60:.1f} min on {record.hardware}",
             f"timm-freq eval --model {name} --dataset {record.dataset} --data-dir DIR --attack {attack} \\",
-            f"    --seed {record.seed} {subset}--num-samples {record.num_samples} -b {record.batch_size}",
+            f"    --seed {record.seed} {subset}--num-samples {record.num_samples} -b {record.batch_size}{rest}",
         ]
     return "\n".join([*lines, "```"])
 

@@ -12,7 +12,7 @@ hflip: 0.5
 smoothing: 0
 
 epochs: 15
-epoch_sizes: [16, 16, 16, 16, 20, 20, 20, 24, 24, 24, 24, 28, 28]  # An epoch at 16 px costs a third of one at 32.
+epoch_sizes: [16, 16, 16, 16, 20, 20, 20, 24, 24, 24, 24, 28, 28]  # An epoch at 16 px costs under half of one at 32.
 batch_size: 256
 validation_batch_size: 128
 opt: nmuon
