@@ -1,6 +1,7 @@
 """The weights in the package, against their recipes, their records and the pages that quote them."""
 
 import json
+import runpy
 import shutil
 from dataclasses import fields
 
@@ -8,6 +9,7 @@ import pytest
 import timm
 import torch
 from safetensors.torch import load_file
+from torchvision.datasets import CIFAR10
 
 from experiments.navon_final import compound_figures
 from hub import make_card
@@ -63,6 +65,33 @@ def test_the_main_job_repeats_its_record(cli, data_dir, tmp_path):
     assert found.clean_accuracy == pytest.approx(released.clean_accuracy, abs=0.4)
     assert found.robust_accuracy == pytest.approx(released.robust_accuracy, abs=0.8)
     assert found.split_clean_accuracy == pytest.approx(released.split_clean_accuracy, abs=0.05)
+
+
+@pytest.mark.real_data
+def test_timms_own_transform_gives_the_recorded_accuracy(data_dir):
+    released = ResultRecord.load(ROOT / "hub/fpcm_resnet18.nfgsm_c10/eval.json")
+    model = timm.create_model("fpcm_resnet18", pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_data_config(model=model))
+    images = CIFAR10(data_dir, train=False, transform=transform)
+    assert list(model.pretrained_cfg["label_names"]) == images.classes
+    with torch.no_grad():
+        right = sum(model(images[i][0][None]).argmax().item() == images[i][1] for i in range(released.num_samples))
+    assert abs(right - released.clean_accuracy * released.num_samples / 100) <= 1
+
+
+def test_the_default_weights_reach_the_promised_floor():
+    records = {record.num_samples: record for record in make_card.load_records("fpcm_resnet18.nfgsm_c10")}
+    assert (records[256].split_num_samples, records[512].subset) == (10_000, "first")
+    assert records[512].attacks == ["apgd-ce", "apgd-t"]
+    assert records[256].split_clean_accuracy >= 75
+    assert records[512].robust_accuracy >= 40
+
+
+def test_the_demo_prints_each_attack_and_saves_a_picture(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
+    assert capsys.readouterr().out.count("PGD at") == 10
+    assert (tmp_path / "output/demo.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_damaged_bundled_file_is_refused(tmp_path, monkeypatch):
