@@ -37,6 +37,19 @@ def backbone_cfg(backbone: str) -> PretrainedCfg:
     return resolve_pretrained_cfg(backbone)
 
 
+def requested_cfg(name: str, kwargs: dict[str, Any]) -> PretrainedCfg:
+    """The configuration that an entry point's keywords ask for."""
+    return resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))
+
+
+def require_weights(name: str, cfg: PretrainedCfg, train_flags: str) -> None:
+    if not (cfg.has_weights or cfg.state_dict):
+        raise InputError(
+            f"{name} has no pretrained weights yet. Make them with `timm-freq train {train_flags} --data-dir DIR`, "
+            "or pass pretrained=False for random ones"
+        )
+
+
 def has_own_weights(cfg: PretrainedCfg) -> bool:
     """Whether `cfg` points at a whole model's folder or file, not at its backbone's weights."""
     return bool(cfg.source or cfg.file or cfg.state_dict)
@@ -70,17 +83,14 @@ def check_tensors(state_dict: Mapping[str, Tensor], model: nn.Module, *, adapted
         raise InputError(f"the weights do not fit this model; tensors: {'; '.join(found)}")
 
 
-def build(model_class: type[nn.Module], name: str, pretrained: bool, *, taps: int, **kwargs: Any) -> nn.Module:
-    """Build a registered model that has `taps` feature levels."""
+def build(model_class: type[nn.Module], name: str, pretrained: bool, **kwargs: Any) -> nn.Module:
+    """Build a registered 32-px model."""
     if not isinstance(kwargs["fpcm"], bool):
         raise InputError(f"fpcm must be True or False; got {kwargs['fpcm']!r}")
-    cfg = resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))
-    if pretrained and not (cfg.has_weights or cfg.state_dict):
-        raise InputError(
-            f"{name} has no pretrained weights yet. Make them with `timm-freq train -c wrn_trades_awp_c10 "
-            f"--model {name} --data-dir DIR`, or pass pretrained=False for random ones"
-        )
-    return build_strictly(model_class, name, pretrained, cfg, {"out_indices": tuple(range(taps))}, kwargs)
+    cfg = requested_cfg(name, kwargs)
+    if pretrained:
+        require_weights(name, cfg, f"-c wrn_trades_awp_c10 --model {name}")
+    return build_strictly(model_class, name, pretrained, cfg, {}, kwargs)
 
 
 def build_strictly(
@@ -91,9 +101,17 @@ def build_strictly(
     feature_cfg: dict[str, Any],
     kwargs: dict[str, Any],
 ) -> nn.Module:
-    """timm's builder, refusing weights that do not fit."""
+    """timm's builder, refusing weights that do not fit. `features_only` gives every level unless told otherwise."""
     if pretrained and cfg.file:
         weights.verify(cfg.file)
+
+    feature_cfg = {"feature_cls": "list", **feature_cfg}  # Never empty: timm would swap that for a dict of its own.
+
+    def construct(**arguments: Any) -> nn.Module:
+        network = constructor(**arguments)
+        if kwargs.get("features_only") and "out_indices" not in kwargs:  # timm reads this once the model stands.
+            feature_cfg["out_indices"] = tuple(range(len(network.feature_info)))  # type: ignore[arg-type]
+        return network
 
     def checked(state_dict: dict[str, Tensor], model: nn.Module) -> dict[str, Tensor]:
         # timm stops checking keys once it adapts the head or builds a feature extractor.
@@ -105,7 +123,7 @@ def build_strictly(
 
     try:
         model: nn.Module = build_model_with_cfg(
-            constructor, name, pretrained, pretrained_filter_fn=checked, feature_cfg=feature_cfg, **kwargs
+            construct, name, pretrained, pretrained_filter_fn=checked, feature_cfg=feature_cfg, **kwargs
         )
     except SafetensorError as error:
         source = cfg.file or cfg.hf_hub_id

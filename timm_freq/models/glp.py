@@ -12,16 +12,14 @@ from timm.models import (
     PretrainedCfg,
     generate_default_cfgs,
     register_model,
-    resolve_pretrained_cfg,
     split_model_name_tag,
 )
 from timm.models._input import update_model_args
 from torch import nn
 
 from timm_freq import weights
-from timm_freq.errors import InputError
 from timm_freq.layers import set_statistics
-from timm_freq.models.builder import backbone_cfg, build_strictly, has_own_weights
+from timm_freq.models.builder import backbone_cfg, build_strictly, has_own_weights, requested_cfg, require_weights
 from timm_freq.models.two_stream import GLP, GASNet
 
 logger = logging.getLogger(__name__)
@@ -61,27 +59,13 @@ default_cfgs = generate_default_cfgs(
 )
 
 
-def _resolved_cfg(name: str, kwargs: dict[str, Any]) -> PretrainedCfg:
-    return resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))
-
-
-def _build(constructor: Callable[..., Any], name: str, pretrained: bool, kwargs: dict[str, Any]) -> nn.Module:
-    cfg = _resolved_cfg(name, kwargs)
-    if pretrained and not (cfg.has_weights or cfg.state_dict):
+def _build(constructor: Callable[..., nn.Module], name: str, pretrained: bool, kwargs: dict[str, Any]) -> nn.Module:
+    cfg = requested_cfg(name, kwargs)
+    if pretrained:
         flags = f"-c glp --model-kwargs backbone={_BACKBONES[name]}" if name in _BACKBONES else "-c gas"
-        raise InputError(
-            f"{name} has no pretrained weights yet. Make them with `timm-freq train {flags} --data-dir DIR`, "
-            "or pass pretrained=False for random ones"
-        )
-    feature_cfg: dict[str, Any] = {"feature_cls": "getter"}  # The default wrapper would drop a second stream.
-
-    def construct(**arguments: Any) -> nn.Module:
-        network = constructor(**arguments)
-        if "out_indices" not in kwargs:  # timm's builder reads this once the model stands.
-            feature_cfg["out_indices"] = tuple(range(len(network.feature_info)))
-        return network  # type: ignore[no-any-return]
-
-    model = build_strictly(construct, name, pretrained, cfg, feature_cfg, kwargs)
+        require_weights(name, cfg, flags)
+    # The default feature wrapper would drop a second stream.
+    model = build_strictly(constructor, name, pretrained, cfg, {"feature_cls": "getter"}, kwargs)
     data_config = resolve_input_data_config(model)
     set_statistics(model, data_config["mean"], data_config["std"])
     return model
@@ -110,7 +94,7 @@ def glp_net(pretrained: bool = False, backbone: str = DEFAULT_BACKBONE, **kwargs
     """The global stream beside any timm CNN. `pretrained` loads the CNN's weights, and no others."""
     if not isinstance(kwargs.get("pretrained_cfg"), dict | PretrainedCfg):
         kwargs["pretrained_cfg"] = replace(PretrainedCfg(**_glp_cfg(backbone)), architecture="glp_net")
-    whole = has_own_weights(_resolved_cfg("glp_net", kwargs))
+    whole = has_own_weights(requested_cfg("glp_net", kwargs))
     create = partial(timm.create_model, pretrained=pretrained and not whole, cache_dir=kwargs.get("cache_dir"))
     model = _build(partial(GLP, backbone, create_backbone=create), "glp_net", pretrained and whole, kwargs)
     if pretrained and not whole:

@@ -8,14 +8,13 @@ from timm.models import (
     PretrainedCfg,
     generate_default_cfgs,
     register_model,
-    resolve_pretrained_cfg,
     split_model_name_tag,
 )
 from timm.models._input import update_model_args
 from torch import nn
 
 from timm_freq.errors import InputError
-from timm_freq.models.builder import backbone_cfg, build_strictly, has_own_weights
+from timm_freq.models.builder import backbone_cfg, build_strictly, has_own_weights, requested_cfg
 from timm_freq.models.graft import GRAFT, insert_layers, resolve_fpcm_args
 
 _IMAGENET_TAG = "a1_in1k"
@@ -41,7 +40,7 @@ def _create(
     name: str, backbone: str, pretrained: bool, fpcm_args: dict[str, Any] | None, kwargs: dict[str, Any]
 ) -> nn.Module:
     """Weights come whole from a folder or file of a grafted model, or else from the backbone. None adds no layers."""
-    cfg = resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))
+    cfg = requested_cfg(name, kwargs)
     own_weights = has_own_weights(cfg)
     # Hooks find the feature levels of any backbone.
     feature_cfg: dict[str, Any] = (
@@ -53,8 +52,6 @@ def _create(
         model: nn.Module = timm.create_model(backbone, from_backbone, cache_dir=kwargs.get("cache_dir"), **arguments)
         if fpcm_args is not None:
             insert_layers(model, fpcm_args)
-        if "out_indices" not in kwargs:  # timm's builder reads this once the model stands.
-            feature_cfg["out_indices"] = tuple(range(len(model.feature_info)))  # type: ignore[arg-type]
         return model
 
     return build_strictly(construct, name, pretrained and own_weights, cfg, feature_cfg, kwargs)

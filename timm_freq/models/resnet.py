@@ -67,4 +67,4 @@ def fpcm_resnet18(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ResNet-18 for 32-px images, with ReLU and depthwise gates."""
     shape = {"layers": (2, 2, 2, 2), "channels": (64, 128, 256, 512)}
     model_args = {**FPCM_DEFAULTS, "gate": "depthwise", "act_layer": "relu", **shape}
-    return build(FPCMResNet, "fpcm_resnet18", pretrained, taps=5, **(model_args | kwargs))
+    return build(FPCMResNet, "fpcm_resnet18", pretrained, **(model_args | kwargs))

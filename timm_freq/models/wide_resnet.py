@@ -185,7 +185,7 @@ default_cfgs = generate_default_cfgs(
 
 def _create(depth: int, width: int, pretrained: bool, kwargs: dict[str, Any]) -> nn.Module:
     model_args = {**FPCM_DEFAULTS, "gate": "dense", "act_layer": "relu", "depth": depth, "width": width}
-    return build(FPCMWideResNet, f"fpcm_wrn{depth}_{width}", pretrained, taps=4, **(model_args | kwargs))
+    return build(FPCMWideResNet, f"fpcm_wrn{depth}_{width}", pretrained, **(model_args | kwargs))
 
 
 @register_model

@@ -10,6 +10,7 @@ from timm.data import Mixup
 from torch import Tensor
 
 from timm_freq.data import ImageSet, crop_and_flip, pixel_transform, resize
+from timm_freq.data.image_set import Request
 from timm_freq.errors import InputError
 from timm_freq.seeding import derive_seed
 from timm_freq.training.config import TrainConfig
@@ -65,7 +66,7 @@ class Feed:
         epoch, done = divmod(first_step, self.steps_per_epoch)
         generator = torch.Generator().manual_seed(derive_seed(config.seed, _ORDER, epoch))
         order = torch.randperm(len(self.train_set), generator=generator).split(self.images_per_step)
-        requests: list[tuple[Tensor, int | None]] = [
+        requests: list[Request] = [
             (positions.chunk(world.size)[world.rank], derive_seed(config.seed, _TRANSFORM, step, world.rank))
             for step, positions in enumerate(order[done : self.steps_per_epoch], first_step)
         ]
@@ -88,7 +89,7 @@ class Feed:
         if len(own) < len(batches[:: world.size]):
             yield None
 
-    def _load(self, images: ImageSet, requests: list[tuple[Tensor, int | None]]) -> Iterator[tuple[Tensor, Tensor]]:
+    def _load(self, images: ImageSet, requests: list[Request]) -> Iterator[tuple[Tensor, Tensor]]:
         return iter(images.loader(requests, self.workers))
 
     def _resized(self, images: Tensor, epoch: int) -> Tensor:

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from timm_freq.adversarial import PixelModel, eval_mode
 from timm_freq.data import ImageSet
+from timm_freq.data.image_set import Request
 from timm_freq.errors import InputError
 from timm_freq.training.feed import Feed
 from timm_freq.training.world import World
@@ -56,7 +57,7 @@ class FeatureFeed(Feed):
                 parts = [self._extractor(pixels.to(self.world.device)).to("cpu", copy=True) for pixels, _ in batches]
             self._features[id(images)] = torch.cat(parts)
 
-    def _load(self, images: ImageSet, requests: list[tuple[Tensor, int | None]]) -> Iterator[tuple[Tensor, Tensor]]:
+    def _load(self, images: ImageSet, requests: list[Request]) -> Iterator[tuple[Tensor, Tensor]]:
         return ((self._features[id(images)][positions], images.labels[positions]) for positions, _ in requests)
 
     def _augmented(self, images: Tensor, labels: Tensor, epoch: int) -> tuple[Tensor, Tensor]:
