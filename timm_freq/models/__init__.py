@@ -1,7 +1,7 @@
 """The registered timm models, and their way to and from disk."""
 
 from timm_freq.models import glp, grafted
-from timm_freq.models.folder import Provenance, read_provenance, read_seen_images, save_folder
+from timm_freq.models.folder import Imported, Provenance, read_import, read_provenance, read_seen_images, save_folder
 from timm_freq.models.graft import add_fpcm
 from timm_freq.models.loading import label_names, load_weights, open_model, read_weights
 from timm_freq.models.resnet import FPCMResNet
@@ -13,6 +13,7 @@ __all__ = [
     "FPCMResNet",
     "FPCMWideResNet",
     "GASNet",
+    "Imported",
     "Provenance",
     "add_fpcm",
     "glp",
@@ -20,6 +21,7 @@ __all__ = [
     "label_names",
     "load_weights",
     "open_model",
+    "read_import",
     "read_provenance",
     "read_seen_images",
     "read_weights",

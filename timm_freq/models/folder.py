@@ -21,6 +21,7 @@ from timm_freq.errors import InputError
 
 FORMAT_VERSION = 1
 CONFIG_KEY = "timm_freq"
+IMPORT_KEY = "timm_freq_import"
 SEEN_FILE = "seen_images.json"
 
 
@@ -46,12 +47,22 @@ class Provenance:
         return Threat(norm=self.norm, eps=self.eps)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Imported:
+    """The foreign checkpoint that a model was converted from, and the threat that the user said it was trained for."""
+
+    layout: str
+    checkpoint_sha256: str
+    norm: Norm | None = None
+    eps: float | None = None
+
+
 def save_folder(
     model: nn.Module,
     folder: Path,
     *,
-    label_names: Sequence[str],
-    provenance: Provenance,
+    label_names: Sequence[str] | None,
+    provenance: Provenance | Imported | None,
     seen: SeenImages | None = None,
     data_config: dict[str, Any] | None = None,
     dtype: torch.dtype = torch.float32,
@@ -66,29 +77,41 @@ def save_folder(
     portable.pretrained_cfg = {
         key: value for key, value in portable.pretrained_cfg.items() if key not in ("tag", "description", "label_names")
     }
-    extra = {"label_names": list(label_names), CONFIG_KEY: {"format_version": FORMAT_VERSION, **asdict(provenance)}}
+    extra: dict[str, Any] = {"label_names": list(label_names)} if label_names else {}
+    if provenance:
+        key = CONFIG_KEY if isinstance(provenance, Provenance) else IMPORT_KEY
+        extra[key] = {"format_version": FORMAT_VERSION, **asdict(provenance)}
     save_for_hf(portable, str(folder), model_config=extra, safe_serialization=True, data_config=data_config)
     shutil.copymode(folder / "config.json", folder / "model.safetensors")  # safetensors writes it for its owner only.
 
 
 def read_provenance(model: nn.Module) -> Provenance | None:
-    """The note in the folder that `model`'s weights came from, or None if timm_freq did not write that folder."""
-    path = _beside_weights(model, "config.json")
-    note = json.loads(path.read_bytes()).get(CONFIG_KEY) if path else None
-    if note is None:
-        return None
-    if (version := note.pop("format_version", None)) != FORMAT_VERSION:
+    """The note in the folder that `model`'s weights came from, or None if timm_freq did not train them."""
+    note = _read_note(model, CONFIG_KEY)
+    return None if note is None else Provenance(**note)
+
+
+def read_import(model: nn.Module) -> Imported | None:
+    note = _read_note(model, IMPORT_KEY)
+    return None if note is None else Imported(**note)
+
+
+def _read_note(model: nn.Module, key: str) -> dict[str, Any] | None:
+    path = beside_weights(model, "config.json")
+    note: dict[str, Any] | None = json.loads(path.read_bytes()).get(key) if path else None
+    if note is not None and (version := note.pop("format_version", None)) != FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}; this timm_freq reads version {FORMAT_VERSION}")
-    return Provenance(**note)
+    return note
 
 
 def read_seen_images(model: nn.Module) -> SeenImages:
     """The files that `model` has met in training, as far as its folder says."""
-    path = _beside_weights(model, SEEN_FILE)
+    path = beside_weights(model, SEEN_FILE)
     return SeenImages.load(path) if path else SeenImages()
 
 
-def _beside_weights(model: nn.Module, filename: str) -> Path | None:
+def beside_weights(model: nn.Module, filename: str) -> Path | None:
+    """A file of the folder or repository that `model`'s weights came from, if it has one of that name."""
     cfg = getattr(model, "pretrained_cfg", {})
     if cfg.get("source") == "hf-hub":
         repo_id, _, revision = cfg["hf_hub_id"].partition("@")
