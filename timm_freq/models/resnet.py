@@ -7,14 +7,18 @@ from timm.models.resnet import BasicBlock, ResNet
 from torch import nn
 
 from timm_freq import weights
+from timm_freq.errors import InputError
 from timm_freq.layers import FPCM
 from timm_freq.models.builder import FPCM_DEFAULTS, build, cifar_cfg, stage_groups
+from timm_freq.models.wide_resnet import WideBlock
 
 
 class FPCMResNet(ResNet):
     """timm's ResNet with a 3x3 stride-1 stem, no max-pool, and an FPCM after each stage.
 
-    `alpha`, `beta`, `gate` and `spectrum` go to each `FPCM`, and `fpcm=False` leaves the layers out.
+    `alpha`, `beta`, `gate`, `spectrum`, `boundary` and `identity_init` go to each `FPCM`, and `fpcm=False` leaves the
+    layers out. `preact` gives the pre-activation ResNet (He et al., 2016), whose published forms differ in whether a
+    norm and an activation end the last stage (`final_norm`), and in what a shortcut reads (`raw_shortcut`).
     Other keywords are those of `timm.models.ResNet`.
     """
 
@@ -27,9 +31,18 @@ class FPCMResNet(ResNet):
         beta: float = 1 / 8,
         gate: str = "depthwise",
         spectrum: str = "2d",
+        boundary: str = "wrap",
+        identity_init: bool = False,
+        preact: bool = False,
+        final_norm: bool = True,
+        raw_shortcut: bool = False,
         zero_init_last: bool = False,
         **kwargs: Any,
     ) -> None:
+        if not preact and (raw_shortcut or not final_norm):
+            raise InputError("final_norm and raw_shortcut describe a pre-activation ResNet, so they need preact=True")
+        if not isinstance(raw_shortcut, bool):
+            raise InputError(f"raw_shortcut must be True or False; got {raw_shortcut!r}")
         # Only timm's deep stem lets the width be chosen. Its convolutions are replaced just below.
         super().__init__(
             BasicBlock,  # type: ignore[arg-type]  # timm annotates the class as an instance.
@@ -44,15 +57,33 @@ class FPCMResNet(ResNet):
         taps: list[dict[str, Any]] = self.feature_info
         self.add_module("conv1", nn.Conv2d(self.in_chans, taps[0]["num_chs"], 3, padding=1, bias=False, **placement))
         self.add_module("maxpool", nn.Identity())
+        if preact:
+            self._preactivate(final_norm, raw_shortcut, placement)
         taps[0]["reduction"] = 1
         for stage in taps[1:]:
             stage["reduction"] //= 4
             if fpcm:
-                layer = FPCM(stage["num_chs"], alpha, beta, gate, spectrum, **placement)
+                layer = FPCM(stage["num_chs"], alpha, beta, gate, spectrum, boundary, identity_init, **placement)
                 self.get_submodule(stage["module"]).add_module("fpcm", layer)
 
+    def _preactivate(self, final_norm: bool, raw_shortcut: bool, placement: dict[str, Any]) -> None:
+        activation = type(self.act1)
+        self.add_module("bn1", nn.Identity())
+        self.add_module("act1", nn.Identity())
+        stages: list[Any] = [self.get_submodule(str(tap["module"])) for tap in self.feature_info[1:]]
+        for stage in stages:
+            for index, block in enumerate(stage):
+                shape = block.conv1.in_channels, block.conv2.out_channels, block.stride
+                drop_path = block.drop_path.drop_prob if block.drop_path else 0.0
+                stage[index] = WideBlock(*shape, activation, drop_path, raw_shortcut=raw_shortcut, **placement)
+        if final_norm:
+            stages[-1].add_module("norm", nn.BatchNorm2d(self.num_features, **placement))
+            stages[-1].add_module("act", activation(inplace=True))
+
     def group_matcher(self, coarse: bool = False) -> dict[str, Any]:
-        return stage_groups(r"^conv1|^bn1", coarse)
+        groups = stage_groups(r"^conv1|^bn1", coarse)
+        groups["blocks"].append((r"^layer\d+\.norm", (99999,)))  # A final norm joins the last block.
+        return groups
 
 
 default_cfgs = generate_default_cfgs(

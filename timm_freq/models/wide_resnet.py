@@ -4,7 +4,14 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from timm.layers import DropPath, calculate_drop_path_rates, create_classifier, get_act_layer, get_device_dtype
+from timm.layers import (
+    Conv2dSame,
+    DropPath,
+    calculate_drop_path_rates,
+    create_classifier,
+    get_act_layer,
+    get_device_dtype,
+)
 from timm.models import checkpoint_seq, generate_default_cfgs, register_model
 from timm.models._features import feature_take_indices
 from torch import Tensor, nn
@@ -17,26 +24,40 @@ _STAGES = ("layer1", "layer2", "layer3")
 
 
 class WideBlock(nn.Module):
-    """Norm, activation and 3x3 convolution, twice. A shortcut that changes the shape reads the activated input."""
+    """Norm, activation and 3x3 convolution, twice.
+
+    A shortcut that changes the shape reads the activated input, or with `raw_shortcut` the input itself.
+    `pad_type="same"` pads a strided convolution as TensorFlow does: an even map only at its right and bottom.
+    """
 
     def __init__(
-        self, in_chs: int, out_chs: int, stride: int, act_layer: type[nn.Module], drop_path: float, **placement: Any
+        self,
+        in_chs: int,
+        out_chs: int,
+        stride: int,
+        act_layer: type[nn.Module],
+        drop_path: float,
+        pad_type: str = "",
+        raw_shortcut: bool = False,
+        **placement: Any,
     ) -> None:
         super().__init__()
         self.bn1 = nn.BatchNorm2d(in_chs, **placement)
         self.act1 = act_layer(inplace=True)
-        self.conv1 = nn.Conv2d(in_chs, out_chs, 3, stride, 1, bias=False, **placement)
+        conv_layer = Conv2dSame if pad_type == "same" and stride > 1 else nn.Conv2d
+        self.conv1 = conv_layer(in_chs, out_chs, 3, stride, 1, bias=False, **placement)
         self.bn2 = nn.BatchNorm2d(out_chs, **placement)
         self.act2 = act_layer(inplace=True)
         self.conv2 = nn.Conv2d(out_chs, out_chs, 3, 1, 1, bias=False, **placement)
         self.drop_path = DropPath(drop_path) if drop_path else nn.Identity()
         reshapes = in_chs != out_chs or stride != 1
         self.downsample = nn.Conv2d(in_chs, out_chs, 1, stride, bias=False, **placement) if reshapes else None
+        self.raw_shortcut = raw_shortcut
 
     def forward(self, x: Tensor) -> Tensor:
         activated = self.act1(self.bn1(x))
         if self.downsample is not None:
-            x = self.downsample(activated)
+            x = self.downsample(x if self.raw_shortcut else activated)
         residual: Tensor = self.drop_path(self.conv2(self.act2(self.bn2(self.conv1(activated)))))
         return x + residual
 
@@ -44,7 +65,8 @@ class WideBlock(nn.Module):
 class FPCMWideResNet(nn.Module):
     """WRN-`depth`-`width`, with an FPCM after each of the three stages.
 
-    `alpha`, `beta`, `gate` and `spectrum` go to each `FPCM`, and `fpcm=False` leaves the layers out.
+    `alpha`, `beta`, `gate`, `spectrum`, `boundary` and `identity_init` go to each `FPCM`, and `fpcm=False` leaves the
+    layers out. `pad_type="same"` with `act_layer="silu"` gives the network of Gowal et al. (2020).
     """
 
     def __init__(
@@ -56,7 +78,10 @@ class FPCMWideResNet(nn.Module):
         beta: float = 1 / 8,
         gate: str = "dense",
         spectrum: str = "2d",
+        boundary: str = "wrap",
+        identity_init: bool = False,
         act_layer: str | type[nn.Module] = "relu",
+        pad_type: str = "",
         num_classes: int = 10,
         in_chans: int = 3,
         global_pool: str = "avg",
@@ -68,6 +93,8 @@ class FPCMWideResNet(nn.Module):
         super().__init__()
         if depth < 10 or (depth - 4) % 6:
             raise InputError(f"a WRN's depth is 6n + 4, such as 28, 34 or 70; got {depth}")
+        if pad_type not in ("", "same"):
+            raise InputError(f"pad_type must be '' (symmetric) or 'same' (TensorFlow's); got {pad_type!r}")
         placement: dict[str, Any] = {"device": device, "dtype": dtype}
         activation = get_act_layer(act_layer)
         self.num_classes = num_classes
@@ -84,7 +111,7 @@ class FPCMWideResNet(nn.Module):
             stage_channels = 16 * width * 2**index
             for position, drop_path in enumerate(drop_paths[index]):
                 stride = 2 if index > 0 and position == 0 else 1
-                stage.append(WideBlock(channels, stage_channels, stride, activation, drop_path, **placement))
+                stage.append(WideBlock(channels, stage_channels, stride, activation, drop_path, pad_type, **placement))
                 channels = stage_channels
             taps.append({"num_chs": channels, "reduction": 2**index, "module": _STAGES[index]})
         self.layer1, self.layer2, self.layer3 = stages
@@ -100,7 +127,8 @@ class FPCMWideResNet(nn.Module):
                 nn.init.kaiming_normal_(module.weight, mode="fan_out", nonlinearity="relu")
         if fpcm:  # Added last, so that the gates keep their own initialisation.
             for stage, info in zip(stages, taps[1:], strict=True):
-                stage.add_module("fpcm", FPCM(info["num_chs"], alpha, beta, gate, spectrum, **placement))
+                layer = FPCM(info["num_chs"], alpha, beta, gate, spectrum, boundary, identity_init, **placement)
+                stage.add_module("fpcm", layer)
 
     def group_matcher(self, coarse: bool = False) -> dict[str, Any]:
         return stage_groups(r"^conv1", coarse)
