@@ -42,8 +42,10 @@ def low_spectrum(x: Tensor, mean: list[float], std: list[float], size: int) -> T
 def blurred(spectrum: Tensor, radius: Tensor, size: int) -> Tensor:
     """The (B, C, size, size) image under the gain exp(-k^2 / (2 radius^2)). `radius` is (B,)."""
     count, device = spectrum.shape[2], spectrum.device
-    waves = _waves(size, count, device) * torch.exp(-0.5 * (_cycles(count, device) / radius.view(-1, 1, 1, 1)) ** 2)
-    return waves @ spectrum @ waves.transpose(2, 3)
+    waves = _waves(size, count, device)
+    gain = torch.exp(-0.5 * (_cycles(count, device) / radius.view(-1, 1, 1, 1)) ** 2)
+    # Not the left factor transposed: older ONNX Runtimes would fuse that into a product that they lack in float64.
+    return (waves * gain) @ spectrum @ (waves.t() * gain.view(-1, 1, count, 1))
 
 
 def entropies(spectrum: Tensor, radii: list[float], size: int) -> Tensor:
