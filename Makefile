@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 DATA_DIR ?= data
+PEERS ?= $(VENV)/peers
 BIN := $(VENV)/bin
 # timm's tests are in its source distribution, not in its wheel.
 TIMM_SOURCE := $(VENV)/timm-source
 CONTRACT := TIMM_SOURCE=$(TIMM_SOURCE) $(BIN)/pytest tests/models/timm_contract.py
 
-.PHONY: demo test lint test-timm test-data test-slow card
+.PHONY: demo test lint test-timm test-hub test-data test-slow card bench
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
@@ -23,14 +24,27 @@ lint: $(VENV)/.dev
 test-timm: $(TIMM_SOURCE)
 	$(CONTRACT)
 
+test-hub: $(VENV)/.dev
+	$(BIN)/pytest -m real_hub
+
 test-slow: $(TIMM_SOURCE)
-	$(CONTRACT) tests/training/test_scale.py tests/evaluation/test_memory.py -m slow
+	$(CONTRACT) tests/training/test_scale.py tests/evaluation/test_memory.py tests/hub/test_onnx.py -m slow
 
 test-data: $(VENV)/.dev
 	DATA_DIR=$(DATA_DIR) $(BIN)/pytest -m real_data
 
 card: $(VENV)/.demo
 	$(BIN)/python hub/make_card.py
+
+bench: $(VENV)/.demo $(PEERS)/.installed
+	$(BIN)/python -m benchmarks.speed --data-dir $(DATA_DIR) --peers-python $(PEERS)/bin/python $(BENCH)
+
+# The peers pin old libraries, so they get an environment of their own, with the same torch.
+$(PEERS)/.installed: benchmarks/speed/peers.txt $(VENV)/.demo
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet -e . $$($(BIN)/pip freeze | grep -E '^(torch|torchvision|timm)==')
+	$(PEERS)/bin/pip install --quiet -r benchmarks/speed/peers.txt
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

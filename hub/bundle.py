@@ -2,18 +2,41 @@
 
 import argparse
 import hashlib
+import json
 import shutil
 from dataclasses import fields
 from pathlib import Path
 
 import torch
 import yaml
+from safetensors.torch import load_file, save_file
+from timm.data import resolve_input_data_config
+from torch import nn
 
 from timm_freq import PixelModel, weights
-from timm_freq.evaluation import weights_sha256
-from timm_freq.models import label_names, open_model, read_provenance, read_seen_images, save_folder
+from timm_freq.models import GLP, label_names, open_model, read_provenance, read_seen_images, save_folder
+from timm_freq.models.builder import backbone_cfg
+from timm_freq.models.glp import BACKBONES
 from timm_freq.training import load_config
 from timm_freq.training.run_folder import LAST, load_checkpoint
+
+
+def behaves_alike(first: nn.Module, second: nn.Module) -> bool:
+    config = resolve_input_data_config(first)
+    pixels = torch.rand(2, *config["input_size"])
+    same_logits = torch.equal(PixelModel(first.eval())(pixels), PixelModel(second.eval())(pixels))
+    return same_logits and json.dumps(config) == json.dumps(resolve_input_data_config(second))
+
+
+def leave_out_backbone(folder: Path, model: GLP, backbone: str) -> None:
+    """Keep the stream and the head, and name the repository that has the rest."""
+    tensors = load_file(folder / "model.safetensors")
+    own = {key: tensor.clone() for key, tensor in tensors.items() if not key.startswith("local.")}
+    save_file(own, folder / "model.safetensors")
+    shutil.copymode(folder / "config.json", folder / "model.safetensors")
+    digest = weights.tensors_sha256(model.local.state_dict())
+    note = {"repo_id": backbone_cfg(backbone).hf_hub_id, "tensors_sha256": digest}
+    (folder / "backbone.json").write_text(json.dumps(note, indent=2) + "\n")
 
 
 def main() -> None:
@@ -28,16 +51,16 @@ def main() -> None:
     if load_checkpoint(args.run / LAST, config)["epoch"] + 1 < config.epochs:
         parser.error(f"{args.run} has not finished")
 
-    model = open_model(f"local-dir:{args.run / 'export'}")
-    by_name = open_model(args.name.partition(".")[0], pretrained=False, num_classes=model.num_classes)
-    by_name.load_state_dict(model.state_dict())
-    if weights_sha256(PixelModel(by_name)) != weights_sha256(PixelModel(model)):
+    architecture = args.name.partition(".")[0]
+    trained = open_model(f"local-dir:{args.run / 'export'}")
+    model = open_model(architecture, pretrained=False, num_classes=trained.num_classes)
+    model.load_state_dict(trained.state_dict())
+    if not behaves_alike(model, trained):
         parser.error("the run's arguments or preprocessing are not the entry point's, which a tag would use")
-    names, provenance = label_names(model), read_provenance(model)
-    assert names and provenance, "training writes both"
-    save_folder(
-        model, folder, label_names=names, provenance=provenance, seen=read_seen_images(model), dtype=torch.float16
-    )
+    names, provenance, seen = label_names(trained), read_provenance(trained), read_seen_images(trained)
+    save_folder(model, folder, label_names=names, provenance=provenance, seen=seen, dtype=torch.float16)
+    if isinstance(model, GLP) and config.head_only:
+        leave_out_backbone(folder, model, BACKBONES[architecture])
     digest = hashlib.sha256((folder / "model.safetensors").read_bytes()).hexdigest()
     (folder / "model.sha256").write_text(f"{digest}  model.safetensors\n")
 

@@ -1,64 +1,58 @@
-"""Rewrite the figures in MODEL_CARD.md and README.md from the result records in hub/."""
+"""Write the released models' cards, MODEL_CARD.md and the README's tables from the records in hub/."""
 
+import json
 import re
 from pathlib import Path
 
+import released
 import timm
+from huggingface_hub import ModelCard
 
-from timm_freq import ResultRecord
-from timm_freq.evaluation import SUITES, suite_title, wilson_interval
+from timm_freq import weights
+from timm_freq.evaluation import records_json, suite_title
+from timm_freq.hub import figures, make_card
+from timm_freq.hub.exporting import record_filenames
 
-HUB = Path(__file__).parent
-PAGES = (HUB.parent / "MODEL_CARD.md", HUB.parent / "README.md")
-
-
-def load_records(name: str) -> list[ResultRecord]:
-    """A released model's records, from the weakest attack to the strongest."""
-    return sorted(map(ResultRecord.load, (HUB / name).glob("eval*.json")), key=lambda record: len(record.attacks))
+ROOT = released.HUB.parent
 
 
-def _figure(accuracy: float, count: int) -> str:
-    low, high = wilson_interval(accuracy, count)
-    return f"{accuracy:.1f}% ({low:.1f} to {high:.1f})"
+def card(name: str) -> ModelCard:
+    config = json.loads((weights.ROOT / name / "config.json").read_bytes())
+    config["pretrained_cfg"]["description"] = timm.get_pretrained_cfg_value(name, "description")
+    return make_card(config, title=name, source=name, runs=released.runs(name), about=released.about(name))
 
 
-def table(records: list[ResultRecord]) -> str:
-    rows = ["| Attack | Test images | Clean (95% interval) | Robust (95% interval) |", "|---|---|---|---|"]
-    for accuracy, count in {(record.split_clean_accuracy, record.split_num_samples) for record in records}:
-        if accuracy is not None and count:
-            rows.append(f"| None | all {count:,} | {_figure(accuracy, count)} | |")
-    for record in records:
-        count = record.num_samples
-        clean, robust = (_figure(accuracy, count) for accuracy in (record.clean_accuracy, record.robust_accuracy))
-        attack = f"{suite_title(record.attacks)}, {record.threat}"
-        rows.append(f"| {attack} | {record.subset} {count:,} | {clean} | {robust} |")
+def model_table() -> str:
+    """For each model, its largest evaluation under the strongest kind of attack that it has met."""
+    rows = ["| Weights | Data | Clean | Under attack |", "|---|---|---|---|"]
+    for name in released.names():
+        records = [run[-1] for run in released.runs(name)]
+        whole = [f"{r.split_clean_accuracy:.1f}% of {r.split_num_samples:,}" for r in records if r.split_num_samples]
+        attacked = "Not robust"
+        if records:
+            best = max(records, key=lambda record: ("apgd-t" in record.attacks, record.num_samples))
+            attacked = (
+                f"{best.robust_accuracy:.1f}% of {best.num_samples:,}: {suite_title(best.attacks)}, {best.threat}"
+            )
+        cells = (f"[`{name}`](hub/{name}/README.md)", released.about(name).dataset_name, *(whole[:1] or [""]), attacked)
+        rows.append(f"| {' | '.join(map(str, cells))} |")
     return "\n".join(rows)
 
 
-def commands(name: str, records: list[ResultRecord]) -> str:
-    lines = ["```bash"]
-    for record in records:
-        attack = next(suite for suite, attacks in SUITES.items() if attacks == record.attacks)
-        steps = ", ".join(f"{accuracy:.1f}% after {stage}" for stage, accuracy in record.accuracy_after.items())
-        subset = "" if record.subset == "all" else f"--subset {record.subset} "
-        rest = f" --results-file {attack}.json" + ("" if record.split_num_samples else " --skip-whole-split")
-        lines += [
-            f"# {steps}; {record.seconds / 60:.1f} min on {record.hardware}",
-            f"timm-freq eval --model {name} --dataset {record.dataset} --data-dir DIR --attack {attack} \\",
-            f"    --seed {record.seed} {subset}--num-samples {record.num_samples} -b {record.batch_size}{rest}",
-        ]
-    return "\n".join([*lines, "```"])
-
-
-def refreshed(page: Path) -> str:
-    """The page's text with each `<!-- generated: BLOCK -->` up to date for the default weights."""
-    name = f"fpcm_resnet18.{timm.get_pretrained_cfg_value('fpcm_resnet18', 'tag')}"
-    records = load_records(name)
-    blocks = {"table": table(records), "commands": commands(name, records)}
+def generated() -> dict[Path, str]:
+    """Each file that this script owns, with the text that it should have."""
+    files = {released.HUB / name / "README.md": f"{card(name)}\n" for name in released.names()}
+    for name in released.names():  # `timm-freq export` finds the records beside the weights.
+        for run, filename in zip(released.runs(name), record_filenames(), strict=False):
+            files[ROOT / "timm_freq/weights" / name / filename] = records_json(run)
+    default, models = released.default_name(), model_table()
+    files[ROOT / "MODEL_CARD.md"] = f"{card(default).text.strip()}\n\n## All released weights\n\n{models}\n"
+    blocks = {"models": models, "table": figures.table(released.runs(default))}
     pattern = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-    return pattern.sub(lambda match: f"{match[1]}{blocks[match[2]]}\n{match[3]}", page.read_text(encoding="utf-8"))
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    return files | {ROOT / "README.md": pattern.sub(lambda found: f"{found[1]}{blocks[found[2]]}\n{found[3]}", readme)}
 
 
 if __name__ == "__main__":
-    for page in PAGES:
-        page.write_text(refreshed(page), encoding="utf-8")
+    for path, text in generated().items():
+        path.write_text(text, encoding="utf-8")

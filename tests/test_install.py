@@ -2,13 +2,18 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+import tarfile
+import zipfile
+from importlib import metadata
 
 import pytest
 import skimage.data
 import timm
 import torch
+from packaging.requirements import Requirement
 from PIL import Image
 
 from tests.support import CLASSES, ROOT
@@ -50,3 +55,17 @@ def test_an_installed_copy_classifies_a_photo(source, tmp_path):
     model = timm.create_model("fpcm_resnet18", pretrained=True).eval()
     transform = timm.data.create_transform(**timm.data.resolve_data_config(model=model))
     torch.testing.assert_close(torch.tensor(logits), model(transform(photo)[None])[0])
+
+
+def test_the_distributions_pass_twine_and_cap_nothing_that_timm_brings(tmp_path):
+    subprocess.check_call([sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT])
+    (wheel,), (sdist,) = tmp_path.glob("*.whl"), tmp_path.glob("*.tar.gz")
+    subprocess.check_call([sys.executable, "-m", "twine", "check", "--strict", wheel, sdist])
+    with zipfile.ZipFile(wheel) as archive, tarfile.open(sdist) as source:
+        assert "timm_freq/hub/card.md.jinja" in archive.namelist()
+        assert not [name for name in source.getnames() if "/.venv/" in name or name.endswith(".pth.tar")]
+        described = archive.read(next(name for name in archive.namelist() if name.endswith("METADATA"))).decode()
+    # pip downgrades only to meet a cap: ours, or one of the attack library that we pin.
+    lines = [*re.findall(r"Requires-Dist: (.*)", described), *metadata.requires("pyautoattack")]
+    capped = {need.name for need in map(Requirement, lines) if any(spec.operator != ">=" for spec in need.specifier)}
+    assert capped == {"pyautoattack"}

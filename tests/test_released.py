@@ -1,26 +1,37 @@
 """The weights in the package, against their recipes, their records and the pages that quote them."""
 
 import json
+import re
 import runpy
 import shutil
 from dataclasses import fields
 
+import make_card
 import pytest
+import released as release
 import timm
 import torch
 from safetensors.torch import load_file
 from torchvision.datasets import CIFAR10
 
 from experiments.navon_final import compound_figures
-from hub import make_card
 from tests.support import ROOT
 from timm_freq import InputError, PixelModel, ResultRecord, weights
 from timm_freq.data import pixel_transform
 from timm_freq.evaluation import weights_sha256, wilson_interval
+from timm_freq.models.glp import BACKBONES
 from timm_freq.training import load_config
 from timm_freq.training.defaults import fill_defaults
 
-RECIPES = {"fpcm_resnet18.nfgsm_c10": "resnet18_nfgsm_c10", "gas_net.shapes": "gas_shapes"}
+STREAM = "gas_net.caltech101_not_robust"
+RECIPES = {
+    "fpcm_resnet18.nfgsm_c10": "resnet18_nfgsm_c10",
+    "gas_net.shapes": "gas_shapes",
+    STREAM: "gas",
+    "glp_resnet18.caltech101_not_robust": "glp",
+    "glp_inception_v3.caltech101_not_robust": "glp",
+}
+NAMES = [pytest.param(name, marks=[pytest.mark.real_hub] * name.startswith("glp")) for name in RECIPES]
 
 
 def test_every_bundled_folder_is_registered_and_tested():
@@ -28,12 +39,13 @@ def test_every_bundled_folder_is_registered_and_tested():
     assert set(RECIPES) <= set(timm.list_pretrained())
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", NAMES)
 def test_the_records_name_the_shipped_weights(name):
     tensors = load_file(weights.ROOT / name / "model.safetensors").values()
     assert {tensor.dtype for tensor in tensors if tensor.is_floating_point()} == {torch.float16}
-    recorded = {json.loads(path.read_bytes())["weights_sha256"] for path in (ROOT / "hub" / name).glob("*.json")}
-    for source in (name, f"local-dir:{weights.ROOT / name}"):
+    texts = (path.read_text() for path in (ROOT / "hub" / name).glob("*.json"))
+    recorded = {digest for text in texts for digest in re.findall(r'"weights_sha256": "(\w+)"', text)}
+    for source in (name,) if name.startswith("glp") else (name, f"local-dir:{weights.ROOT / name}"):
         assert recorded == {weights_sha256(PixelModel(timm.create_model(source, pretrained=True)))}
 
 
@@ -41,15 +53,20 @@ def test_the_records_name_the_shipped_weights(name):
 def test_the_packaged_recipe_is_the_one_that_ran(name, recipe):
     side = timm.get_pretrained_cfg(name).input_size[1]
     ran = load_config(str(ROOT / "hub" / name / "recipe.yaml"))
-    packaged = fill_defaults(load_config(recipe), side=side, train_images=3000, ranks=1)
+    flags = (
+        {"stream_from": STREAM, "model_kwargs": {"backbone": BACKBONES[name.split(".")[0]]}} if recipe == "glp" else {}
+    )
+    packaged = fill_defaults(load_config(recipe, flags), side=side, train_images=3000, ranks=1)
     for setting in fields(ran):
-        assert setting.metadata["free"] or getattr(ran, setting.name) == getattr(packaged, setting.name), setting.name
+        by_machine = setting.metadata["free"] or (setting.name == "amp" and packaged.amp is None)
+        assert by_machine or getattr(ran, setting.name) == getattr(packaged, setting.name), setting.name
 
 
-@pytest.mark.parametrize("page", make_card.PAGES, ids=lambda page: page.name)
-def test_the_pages_give_the_recorded_figures(page):
-    assert "<!-- generated: table -->" in page.read_text(encoding="utf-8")
-    assert page.read_text(encoding="utf-8") == make_card.refreshed(page), "run `make card`"
+def test_the_cards_and_tables_give_the_recorded_figures():
+    files = make_card.generated()
+    assert [path for path, text in files.items() if path.read_text(encoding="utf-8") != text] == [], "run `make card`"
+    assert set(weights.ROOT.glob("*/eval*.json")) <= set(files)
+    assert all(f"hub/{name}/README.md" in files[ROOT / "README.md"] for name in RECIPES)
 
 
 @pytest.mark.real_data
@@ -80,7 +97,7 @@ def test_timms_own_transform_gives_the_recorded_accuracy(data_dir):
 
 
 def test_the_default_weights_reach_the_promised_floor():
-    records = {record.num_samples: record for record in make_card.load_records("fpcm_resnet18.nfgsm_c10")}
+    records = {record.num_samples: record for (record,) in release.runs("fpcm_resnet18.nfgsm_c10")}
     assert (records[256].split_num_samples, records[512].subset) == (10_000, "first")
     assert records[512].attacks == ["apgd-ce", "apgd-t"]
     assert records[256].split_clean_accuracy >= 75

@@ -4,6 +4,7 @@ from timm_freq import models
 from timm_freq.adversarial import FGSM, NFGSM, PGD, PixelModel, Threat
 from timm_freq.errors import InputError
 from timm_freq.evaluation import ResultRecord, evaluate, evaluate_curve, load_records
+from timm_freq.hub import export, import_checkpoint, push
 from timm_freq.layers import FPCM, GAS, set_cutoff
 from timm_freq.models import add_fpcm
 from timm_freq.version import __version__
@@ -22,7 +23,10 @@ __all__ = [
     "add_fpcm",
     "evaluate",
     "evaluate_curve",
+    "export",
+    "import_checkpoint",
     "load_records",
     "models",
+    "push",
     "set_cutoff",
 ]

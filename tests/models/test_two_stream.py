@@ -57,12 +57,6 @@ def test_a_folder_restores_the_logits(name, arguments, tmp_path):
     assert torch.equal(PixelModel(restored.eval())(x), PixelModel(model)(x))
 
 
-@pytest.mark.parametrize("name", ["gas_net", "glp_resnet18", "glp_inception_v3"])
-def test_models_without_weights_say_how_to_make_them(name):
-    with pytest.raises(InputError, match=f"{name} has no pretrained weights yet.*train -c {name[:3]} "):
-        timm.create_model(name, pretrained=True)
-
-
 @pytest.mark.parametrize(("backbone", "message"), [("resnet81", "name of a timm model"), ("mambaout_femto", "CNN")])
 def test_a_backbone_that_is_no_cnn_is_refused(backbone, message):
     with pytest.raises(InputError, match=message):

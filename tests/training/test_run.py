@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from tests.support import CLASSES, NARROW, TINY_BACKBONE, checkpoint, same_tensors, summary, write_images
 from timm_freq import FPCM, InputError, PixelModel
+from timm_freq.adversarial import precision
 from timm_freq.evaluation import weights_sha256
 from timm_freq.models import label_names, read_provenance
 from timm_freq.training import load_config, train
@@ -216,3 +217,12 @@ def test_a_run_that_never_fitted_in_memory_frees_its_name(run, monkeypatch):
         patch.setattr(Trainer, "_train_step", Mock(side_effect=torch.cuda.OutOfMemoryError))
         run()
     assert len(summary(run(epochs=1, img_size=8))) == 1
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_precision_follows_the_hardware_and_stays_when_the_run_moves(native, run, monkeypatch):
+    monkeypatch.setattr(precision, "has_native_bfloat16", lambda device: native)
+    assert checkpoint(run(stop_epoch=1))["config"]["amp"] is native
+    monkeypatch.setattr(precision, "has_native_bfloat16", lambda device: not native)
+    resumed = checkpoint(run(resume="auto"))
+    assert (resumed["config"]["amp"], resumed["epoch"]) == (native, 1)

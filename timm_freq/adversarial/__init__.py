@@ -2,10 +2,12 @@
 
 from timm_freq.adversarial.attacks import FGSM, NFGSM, PGD, Attack, Strategy
 from timm_freq.adversarial.awp import perturb_weights
+from timm_freq.adversarial.folding import folded
 from timm_freq.adversarial.gradients import scaled_gradients
 from timm_freq.adversarial.las import StrategyPolicy, StrategySpace
 from timm_freq.adversarial.objectives import MART, TRADES, Objective, hard_labels
 from timm_freq.adversarial.pixel_model import PixelModel, eval_mode
+from timm_freq.adversarial.precision import search_dtype
 from timm_freq.adversarial.threat import Norm, Threat, check_pixels, parse_budget
 
 __all__ = [
@@ -24,8 +26,10 @@ __all__ = [
     "Threat",
     "check_pixels",
     "eval_mode",
+    "folded",
     "hard_labels",
     "parse_budget",
     "perturb_weights",
     "scaled_gradients",
+    "search_dtype",
 ]

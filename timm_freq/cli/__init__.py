@@ -9,12 +9,20 @@ from typing import NoReturn
 import torch
 
 from timm_freq.cli import eval as eval_command
-from timm_freq.cli import explain, import_checkpoint, predict, train
+from timm_freq.cli import explain, export, import_checkpoint, predict, push, train
 from timm_freq.errors import InputError
 from timm_freq.runtime import keep_freed_memory
 from timm_freq.version import __version__
 
-COMMANDS = {"train": train, "eval": eval_command, "predict": predict, "explain": explain, "import": import_checkpoint}
+COMMANDS = {
+    "train": train,
+    "eval": eval_command,
+    "predict": predict,
+    "explain": explain,
+    "import": import_checkpoint,
+    "export": export,
+    "push": push,
+}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -27,7 +27,7 @@ from timm_freq.evaluation import (
     wilson_interval,
     write_report,
 )
-from timm_freq.models import Provenance, read_provenance
+from timm_freq.models import Imported, Provenance, read_import, read_provenance
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--seed must be between 0 and {2**32 - 1}; got {args.seed}")
     model = load_model(args.model, args.device)
     provenance = read_provenance(model)
-    threats = _threats(args, provenance)
+    threats = _threats(args, provenance or read_import(model))
     outputs = {"--results-file": args.results_file, "--report": args.report, "--save-examples": args.save_examples}
     _check_outputs({flag: path for flag, path in outputs.items() if path})
     collection = open_collection(args.dataset, args.data_dir, class_map=args.class_map, download=args.dataset_download)
@@ -139,8 +139,8 @@ def _sample_count(text: str) -> int | str:
     return text if text == "all" else positive_int(text)
 
 
-def _threats(args: argparse.Namespace, provenance: Provenance | None) -> list[Threat]:
-    trained = provenance.threat if provenance else Threat()
+def _threats(args: argparse.Namespace, origin: Provenance | Imported | None) -> list[Threat]:
+    trained = Threat.of(origin.norm, origin.eps) if origin and origin.norm else Threat()
     norm = args.norm or trained.norm
     if args.eps is not None:
         return [Threat(norm=norm, eps=parse_budget(text)) for text in args.eps]

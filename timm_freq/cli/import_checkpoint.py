@@ -3,8 +3,8 @@
 import argparse
 
 from timm_freq.adversarial import parse_budget
-from timm_freq.cli.train import _KeyValues
-from timm_freq.models import import_checkpoint
+from timm_freq.cli.options import KeyValues
+from timm_freq.hub import import_checkpoint
 from timm_freq.models.input_statistics import STATISTICS
 
 
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("checkpoint", metavar="CHECKPOINT", help="a PyTorch or safetensors file")
     add("--model", required=True, metavar="NAME", help="the model that is to hold the weights, such as fpcm_wrn34_10")
     add("--output", required=True, metavar="DIR", help="the model folder to write; it must be absent or empty")
-    add("--model-kwargs", action=_KeyValues, nargs="*", metavar="KEY=VALUE", help="such as width=20 or fpcm=False")
+    add("--model-kwargs", action=KeyValues, nargs="*", metavar="KEY=VALUE", help="such as width=20 or fpcm=False")
     add("--key", help="which weights to take from a file that has several")
     add("--ignore", nargs="+", default=(), metavar="NAME", help="tensors or modules of the file to leave out")
     add("--normalize", choices=list(STATISTICS), help="how the network's input was normalised, if the file cannot tell")

@@ -6,6 +6,7 @@ from timm.data import resolve_input_data_config
 from torch import nn
 
 from timm_freq.data import CIFAR_NAMES, Collection, ImageSet, note_shrinking, pixel_transform, scoring_split
+from timm_freq.data.split_names import public_name
 from timm_freq.errors import InputError
 from timm_freq.models import Provenance, label_names, read_seen_images
 
@@ -43,4 +44,4 @@ def scored_images(
             warnings.append("the images were resampled for this model, so published scores are not comparable")
         images = replace(images, transform=pixel_transform(config))
     note_shrinking(images.side, config)
-    return images, split, warnings
+    return images, public_name(split), warnings

@@ -6,25 +6,12 @@ from collections.abc import Iterable
 from dataclasses import MISSING, fields
 from typing import Any, Literal, get_args, get_origin
 
-from timm.utils import ParseKwargs
-
+from timm_freq.cli.options import KeyValues
 from timm_freq.errors import InputError
 from timm_freq.training import TrainConfig, load_config, train
 from timm_freq.training.recipe import packaged_recipes, setting_type
 
 _SHORT_FLAGS = {"batch_size": ["-b"], "validation_batch_size": ["-vb"], "workers": ["-j"]}
-
-
-class _KeyValues(ParseKwargs):
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-        try:
-            ParseKwargs.__call__(self, parser, namespace, values, option_string)
-        except (ValueError, SyntaxError):
-            raise InputError(f"{option_string} takes KEY=VALUE pairs; got {' '.join(values)}") from None
-        # timm keeps `fpcm=false` as text, which would count as true.
-        words = {"true": True, "false": False}
-        pairs = getattr(namespace, self.dest)
-        pairs |= {key: words.get(value.lower(), value) for key, value in pairs.items() if isinstance(value, str)}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         if kind is bool:
             options["action"] = argparse.BooleanOptionalAction
         elif get_origin(kind) is dict:
-            options |= {"action": _KeyValues, "nargs": "*", "metavar": "KEY=VALUE"}
+            options |= {"action": KeyValues, "nargs": "*", "metavar": "KEY=VALUE"}
         elif get_origin(kind) is tuple:
             options |= {"nargs": "*", "metavar": "N"}
         elif get_origin(kind) is Literal:

@@ -64,7 +64,7 @@ class Collection:
 
 
 def open_collection(dataset: str, data_dir: str, *, class_map: str = "", download: bool = False) -> Collection:
-    classes = _read_class_map(Path(class_map)) if class_map else None
+    classes = read_class_map(Path(class_map)) if class_map else None
     if dataset.startswith("hfds/"):
         return Collection(HubDataset(dataset.removeprefix("hfds/"), data_dir or None), classes)
     if not data_dir:
@@ -82,7 +82,7 @@ def open_collection(dataset: str, data_dir: str, *, class_map: str = "", downloa
     return Collection(Folder(root), classes)
 
 
-def _read_class_map(path: Path) -> tuple[str, ...]:
+def read_class_map(path: Path) -> tuple[str, ...]:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:

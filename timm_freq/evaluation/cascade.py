@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from timm_freq.adversarial import PGD, Norm, PixelModel, Threat
+from timm_freq.adversarial import PGD, Norm, PixelModel, Threat, search_dtype
 from timm_freq.errors import InputError
 from timm_freq.evaluation import masking
 from timm_freq.evaluation.journal import BatchResult, Journal
@@ -47,7 +47,8 @@ def evaluate(
         loader: Batches of pixels (B, C, H, W) in [0, 1], and labels (B,) that index the model's outputs.
         eps: The budget in pixel units. It defaults to 8/255 for Linf.
         norm: "linf" or "l2".
-        attack: "fgsm", "pgd" (20 steps), "apgd" (APGD-CE, then targeted APGD) or "autoattack" (the standard suite).
+        attack: "fgsm", "pgd" (20 steps), "apgd" (APGD-CE, then targeted APGD), "screen" (the same two, searching in
+            bf16) or "autoattack" (the standard suite).
         restarts: PGD's random starts. An image must survive them all.
         seed: Seeds the attacks. The caller's random state is kept.
         checks: Look for masked gradients on a few images, and put the findings in `warnings`.
@@ -137,6 +138,7 @@ def evaluate_curve(
         after = dict(zip(names, left[1:][own], strict=True))
         # AutoAttack's own check of this needs all four attacks in one call.
         beaten = [masking.BLACK_BOX] if "square" in after and after["fab-t"] - after["square"] > 0.2 else []
+        in_bfloat16 = attack == "screen" and search_dtype(scored.mean.device, threat, first[0][0].numel())
         record = ResultRecord(
             model=getattr(scored.model, "pretrained_cfg", {}).get("architecture", type(scored.model).__name__),
             weights_sha256=digest,
@@ -151,7 +153,7 @@ def evaluate_curve(
             seed=seed,
             batch_size=len(first[1]),
             resolution=list(first[0].shape[2:]),
-            precision="float32",
+            precision="float32, searched in bfloat16" if in_bfloat16 else "float32",
             warnings=list(dict.fromkeys(warnings + beaten)),
             hardware=describe_hardware(scored.mean.device),
             seconds=round(sum(sum(result.seconds[own]) for result in journal.batches), 1),

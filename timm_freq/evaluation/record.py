@@ -1,19 +1,18 @@
 """The result record: a score together with everything that it depends on."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import NormalDist
 
-import torch
 from timm.data import resolve_input_data_config
 from timm.models import get_model_args
 
 from timm_freq.adversarial import Norm, PixelModel, Threat
 from timm_freq.errors import InputError
 from timm_freq.files import write_text
+from timm_freq.weights import tensors_sha256
 
 FORMAT_VERSION = 1
 
@@ -62,10 +61,14 @@ class ResultRecord:
         return record
 
 
-def save_records(records: Sequence[ResultRecord], path: str | Path) -> None:
+def records_json(records: Sequence[ResultRecord]) -> str:
     """One budget is written as a JSON object, and several as a list."""
     entries = [asdict(record) for record in records]
-    write_text(Path(path), json.dumps(entries if len(entries) > 1 else entries[0], indent=2) + "\n")
+    return json.dumps(entries if len(entries) > 1 else entries[0], indent=2) + "\n"
+
+
+def save_records(records: Sequence[ResultRecord], path: str | Path) -> None:
+    write_text(Path(path), records_json(records))
 
 
 def load_records(path: str | Path) -> list[ResultRecord]:
@@ -99,8 +102,4 @@ def weights_sha256(pixel_model: PixelModel) -> str:
         data_config = resolve_input_data_config(model)
         description |= {key: data_config[key] for key in ("input_size", "interpolation", "crop_pct", "crop_mode")}
         description |= {"architecture": cfg.get("architecture"), "arguments": get_model_args(model)}
-    digest = hashlib.sha256(json.dumps(description, sort_keys=True, default=str).encode())
-    for name, tensor in sorted(model.state_dict().items()):
-        digest.update(f"{name}{tuple(tensor.shape)}".encode())
-        digest.update(tensor.to("cpu", torch.float32).contiguous().numpy().tobytes())
-    return digest.hexdigest()
+    return tensors_sha256(model.state_dict(), json.dumps(description, sort_keys=True, default=str).encode())

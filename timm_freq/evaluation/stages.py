@@ -1,24 +1,27 @@
 """The attacks of an evaluation, in the order in which they run."""
 
+import copy
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from timm_freq.adversarial import FGSM, PGD, Threat
+from timm_freq.adversarial import FGSM, PGD, PixelModel, Threat, folded, search_dtype
 from timm_freq.errors import InputError
+from timm_freq.evaluation.early_exit import exit_early
 
-AttackName = Literal["fgsm", "pgd", "apgd", "autoattack"]
+AttackName = Literal["fgsm", "pgd", "screen", "apgd", "autoattack"]
 
 PGD_STEPS = 20
 SUITES = {
     "fgsm": ["fgsm"],
     "pgd": [f"pgd-{PGD_STEPS}"],
+    "screen": ["screen-ce", "screen-t"],
     "apgd": ["apgd-ce", "apgd-t"],
     "autoattack": ["apgd-ce", "apgd-t", "fab-t", "square"],
 }
@@ -26,7 +29,10 @@ SUITES = {
 
 @dataclass(frozen=True)
 class Stage:
-    """One attack. All but FGSM and PGD are AutoAttack's reference implementation, at its standard budget."""
+    """One attack. All but FGSM and PGD are AutoAttack's reference implementation, at its standard budget.
+
+    A `screen` stage is the APGD of the same ending, searching in bf16 where that is fast, with hits checked in fp32.
+    """
 
     name: str
     threat: Threat
@@ -40,9 +46,10 @@ class Stage:
     def cost(self) -> int:
         """Forward-and-backward passes spent on an image that survives. A forward pass alone counts as half."""
         costs = {"apgd-ce": 102, "apgd-t": 102 * self.targets, "fab-t": 152 * self.targets, "square": 2500}
+        costs |= {"screen-ce": 51, "screen-t": 51 * self.targets}
         return costs.get(self.name, 2 if self.name == "fgsm" else PGD_STEPS + 1)
 
-    def run(self, model: nn.Module, images: Tensor, labels: Tensor, seed: int) -> tuple[Tensor, list[str]]:
+    def run(self, model: PixelModel, images: Tensor, labels: Tensor, seed: int) -> tuple[Tensor, list[str]]:
         """Return the candidate adversarial images, and the attack's own warnings."""
         torch.manual_seed(seed)
         if self.name == "fgsm":
@@ -54,9 +61,16 @@ class Stage:
         # version="custom" would change the budgets, so narrow the standard suite instead.
         norm = self.threat.norm.capitalize()
         suite = AutoAttack(model, eps=self.threat.eps, norm=norm, seed=seed, version="standard", device=images.device)
-        suite.attacks_to_run = [self.name]
+        suite.attacks_to_run = [self.name.replace("screen", "apgd")]
         suite.apgd_targeted.n_target_classes = suite.fab.n_target_classes = self.targets
-        with _contained_autoattack() as warnings:
+        with ExitStack() as stack:
+            warnings, searched = stack.enter_context(_contained_autoattack()), None
+            if self.name.startswith("screen"):
+                searched = copy.deepcopy(model)
+                searched.amp_dtype = search_dtype(images.device, self.threat, images[0].numel())
+                stack.enter_context(folded(searched, images))
+            for apgd in (suite.apgd, suite.apgd_targeted):
+                exit_early(apgd, searched)
             adversarial, _ = suite.run_standard_evaluation(images.contiguous(), labels, batch_size=len(images))
         return adversarial, warnings
 
@@ -70,9 +84,9 @@ def plan(attack: str, num_classes: int, restarts: int) -> tuple[list[str], list[
     if restarts < 1 or (restarts > 1 and attack != "pgd"):
         raise InputError(f"restarts must be at least 1, and more only for pgd; got {restarts} for {attack}")
     names, warnings = [*SUITES[attack], *(f"pgd-{PGD_STEPS}-start-{k}" for k in range(2, restarts + 1))], []
-    if num_classes < 4 and "apgd-t" in names:
-        names = [name for name in names if name != "apgd-t"]
-        warnings.append(f"apgd-t was left out: it needs 4 classes, and this model has {num_classes}")
+    for name in {"apgd-t", "screen-t"} & set(names) if num_classes < 4 else ():
+        names.remove(name)
+        warnings.append(f"{name} was left out: it needs 4 classes, and this model has {num_classes}")
     return names, warnings
 
 
@@ -80,6 +94,8 @@ def suite_title(attacks: list[str]) -> str:
     """Only the complete standard suite is called AutoAttack."""
     if len(attacks) > 1 and attacks[:1] == SUITES["pgd"]:
         return f"PGD-{PGD_STEPS}, {len(attacks)} starts"
+    if attacks[0] == "screen-ce":
+        return "Screening"
     return "AutoAttack" if attacks == SUITES["autoattack"] else " + ".join(attacks).upper()
 
 

@@ -29,7 +29,7 @@ def low_pass_2d(x: Tensor, beta: Tensor, reflect: bool) -> Tensor:
     batch, channels, height, width = x.shape
     beta = beta.to(torch.promote_types(x.dtype, torch.float32))
     rows = gaussian_matrix(height, beta, reflect).to(x.dtype)
-    columns = gaussian_matrix(width, beta, reflect).to(x.dtype)
+    columns = rows if width == height else gaussian_matrix(width, beta, reflect).to(x.dtype)
     if x.stride(1) != 1:
         low = (x @ columns).reshape(batch * channels, height, width)
         return torch.bmm(rows.expand(batch * channels, -1, -1), low).view(x.shape).to(x.dtype)
@@ -53,11 +53,5 @@ def low_pass_flat(x: Tensor, beta: Tensor) -> Tensor:
     return torch.empty_like(x).copy_(low.reshape(x.shape))
 
 
-def spatial_mean(x: Tensor) -> Tensor:
-    """The zero frequency of (B, C, H, W), as (B, C, 1, 1). Its gradient comes back in the memory format of `x`.
-
-    A plain mean returns a contiguous gradient, which slows the backward pass of every channels_last layer before it.
-    """
-    if x.stride(1) != 1:
-        return x.mean((2, 3), keepdim=True)
-    return x.permute(0, 2, 3, 1).mean((1, 2))[:, :, None, None]
+def low_pass(x: Tensor, beta: Tensor, flat: bool, reflect: bool) -> Tensor:
+    return low_pass_flat(x, beta) if flat else low_pass_2d(x, beta, reflect)

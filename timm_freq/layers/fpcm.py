@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from timm_freq.errors import InputError
-from timm_freq.layers.filters import low_pass_2d, low_pass_flat, spatial_mean
+from timm_freq.layers.blend import blend, spatial_mean
+from timm_freq.layers.filters import low_pass
 
 # The filters branch on shapes and strides, so FX keeps each as one call.
-torch.fx.wrap("low_pass_2d")
-torch.fx.wrap("low_pass_flat")
+torch.fx.wrap("blend")
+torch.fx.wrap("low_pass")
 torch.fx.wrap("spatial_mean")
 
 START_BETA = 1 / 2
@@ -82,19 +83,15 @@ class FPCM(nn.Module):
         self.cutoff.fill_(self.beta)
 
     def forward(self, x: Tensor) -> Tensor:
-        reflect = self.boundary == "reflect"
-        low = low_pass_2d(x, self.cutoff, reflect) if self.spectrum == "2d" else low_pass_flat(x, self.cutoff)
+        flat, reflect = self.spectrum == "flat", self.boundary == "reflect"
         # With mix = 2 alpha - 1, the output is (1 - mix) / 2 * x + mix * low.
         if self.gate is not None:
             score = self.gate(spatial_mean(x))
-            if self.identity_init:
-                mix = score.tanh().to(x.dtype)
-                return torch.addcmul(x * (1 - mix), low, 2 * mix)
-            mix = score.sigmoid().to(x.dtype)
-            return torch.addcmul(x * (0.5 - 0.5 * mix), low, mix)
+            mix = score.tanh() if self.identity_init else score.sigmoid()
+            return blend(x, mix.to(x.dtype), 2.0 if self.identity_init else 1.0, self.cutoff, flat, reflect)
         alpha = self.alpha
         assert alpha is not None
-        return torch.add(x * (1 - alpha), low, alpha=2 * alpha - 1)
+        return torch.add(x * (1 - alpha), low_pass(x, self.cutoff, flat, reflect), alpha=2 * alpha - 1)
 
     def alphas(self, x: Tensor) -> Tensor:
         """(B, C): the weight that each channel of `x` gives to its low frequencies."""

@@ -3,7 +3,6 @@
 from timm_freq.models import glp, grafted
 from timm_freq.models.folder import Imported, Provenance, read_import, read_provenance, read_seen_images, save_folder
 from timm_freq.models.graft import add_fpcm
-from timm_freq.models.importing import import_checkpoint
 from timm_freq.models.loading import label_names, load_weights, open_model, read_weights
 from timm_freq.models.resnet import FPCMResNet
 from timm_freq.models.two_stream import GLP, GASNet
@@ -19,7 +18,6 @@ __all__ = [
     "add_fpcm",
     "glp",
     "grafted",
-    "import_checkpoint",
     "label_names",
     "load_weights",
     "open_model",

@@ -1,16 +1,20 @@
 """What the entry points share: the CIFAR configuration, and a build that loads weights whole or not at all."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import timm
 from safetensors import SafetensorError
 from timm.models import PretrainedCfg, build_model_with_cfg, resolve_pretrained_cfg
+from timm.models._hub import load_state_dict_from_hf
 from timm.models._input import get_model_input_config, update_model_args
 from torch import Tensor, nn
 
 from timm_freq import weights
 from timm_freq.errors import InputError
+from timm_freq.models.downloads import downloading
 
 FPCM_DEFAULTS = {"fpcm": True, "alpha": None, "beta": 1 / 8, "spectrum": "2d"}
 
@@ -42,17 +46,14 @@ def requested_cfg(name: str, kwargs: dict[str, Any]) -> PretrainedCfg:
     return resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))
 
 
-def require_weights(name: str, cfg: PretrainedCfg, train_flags: str) -> None:
+def require_weights(name: str, cfg: PretrainedCfg, advice: str) -> None:
     if not (cfg.has_weights or cfg.state_dict):
-        raise InputError(
-            f"{name} has no pretrained weights yet. Make them with `timm-freq train {train_flags} --data-dir DIR`, "
-            "or pass pretrained=False for random ones"
-        )
+        raise InputError(f"{name} has no pretrained weights yet. {advice}, or pass pretrained=False for random ones")
 
 
 def has_own_weights(cfg: PretrainedCfg) -> bool:
     """Whether `cfg` points at a whole model's folder or file, not at its backbone's weights."""
-    return bool(cfg.source or cfg.file or cfg.state_dict)
+    return bool(cfg.source or cfg.file or cfg.state_dict or weights.folder_of(cfg.to_dict()))
 
 
 def stage_groups(stem: str, coarse: bool) -> dict[str, Any]:
@@ -89,7 +90,12 @@ def build(model_class: type[nn.Module], name: str, pretrained: bool, **kwargs: A
         raise InputError(f"fpcm must be True or False; got {kwargs['fpcm']!r}")
     cfg = requested_cfg(name, kwargs)
     if pretrained:
-        require_weights(name, cfg, f"-c wrn_trades_awp_c10 --model {name}")
+        require_weights(
+            name,
+            cfg,
+            f"Convert a checkpoint with `timm-freq import FILE --model {name} --output DIR`, "
+            f"make them with `timm-freq train -c wrn_trades_awp_c10 --model {name} --data-dir DIR`",
+        )
     return build_strictly(model_class, name, pretrained, cfg, {}, kwargs)
 
 
@@ -114,6 +120,8 @@ def build_strictly(
         return network
 
     def checked(state_dict: dict[str, Tensor], model: nn.Module) -> dict[str, Tensor]:
+        if cfg.file and weights.folder_of(cfg.to_dict()):
+            state_dict = _backbone_tensors(Path(cfg.file).parent, kwargs.get("cache_dir")) | state_dict
         # timm stops checking keys once it adapts the head or builds a feature extractor.
         new_head = kwargs.get("features_only") or model.num_classes != cfg.num_classes
         new_stem = get_model_input_config(model)["input_size"][0] != cfg.input_size[0]
@@ -122,15 +130,29 @@ def build_strictly(
         return state_dict
 
     try:
-        model: nn.Module = build_model_with_cfg(
-            construct, name, pretrained, pretrained_filter_fn=checked, feature_cfg=feature_cfg, **kwargs
-        )
+        with downloading(None if cfg.file or cfg.state_dict else cfg.hf_hub_id, kwargs.get("cache_dir")):
+            model: nn.Module = build_model_with_cfg(
+                construct, name, pretrained, pretrained_filter_fn=checked, feature_cfg=feature_cfg, **kwargs
+            )
     except SafetensorError as error:
-        source = cfg.file or cfg.hf_hub_id
-        raise InputError(f"the weights in {source} are truncated or not a safetensors file ({error})") from None
+        raise InputError(f"the weights in {cfg.file} are truncated or not a safetensors file ({error})") from None
     # Exports then name every argument, so they rebuild the same network whatever the defaults become.
     update_model_args(model, **kwargs)
     return model
+
+
+def _backbone_tensors(folder: Path, cache_dir: str | None) -> dict[str, Tensor]:
+    """The tensors, if any, that the released model in `folder` takes from its backbone's Hub repository."""
+    if not (folder / "backbone.json").exists():
+        return {}
+    backbone = json.loads((folder / "backbone.json").read_bytes())
+    with downloading(backbone["repo_id"], cache_dir):
+        published = load_state_dict_from_hf(backbone["repo_id"], "model.safetensors", cache_dir=cache_dir)
+    # The backbone's own classifiers are left behind.
+    tensors = {key: tensor for key, tensor in published.items() if not key.startswith(("fc.", "AuxLogits."))}
+    if weights.tensors_sha256(tensors) != backbone["tensors_sha256"]:
+        raise InputError(f"{backbone['repo_id']} does not hold the weights that {folder.name} was trained on")
+    return {f"local.{key}": tensor for key, tensor in tensors.items()}
 
 
 def _names(modules: str | Sequence[str] | None) -> Sequence[str]:

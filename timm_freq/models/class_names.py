@@ -5,7 +5,7 @@ from pathlib import Path
 
 from timm.data import ImageNetInfo
 
-from timm_freq.data.collection import _read_class_map
+from timm_freq.data.collection import read_class_map
 from timm_freq.errors import InputError
 
 _CIFAR = {
@@ -34,4 +34,4 @@ def class_names(labels: str | Path | Sequence[str]) -> tuple[str, ...]:
         return tuple(ImageNetInfo().label_names())
     if not Path(labels).is_file():
         raise InputError(f"--labels takes cifar10, cifar100, imagenet or a file with a name on each line; got {labels}")
-    return _read_class_map(Path(labels))
+    return read_class_map(Path(labels))

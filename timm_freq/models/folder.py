@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError
 from timm.models import save_for_hf
 from torch import nn
 
 from timm_freq import weights
 from timm_freq.adversarial import Norm, Threat
-from timm_freq.data import SeenImages
+from timm_freq.data import CIFAR_NAMES, SeenImages
+from timm_freq.data.split_names import public_name
 from timm_freq.errors import InputError
+from timm_freq.models.downloads import download_if_present
 
 FORMAT_VERSION = 1
 CONFIG_KEY = "timm_freq"
@@ -41,6 +41,10 @@ class Provenance:
     started_from: str | None
     epoch: int
     selected_by: str
+
+    def __post_init__(self) -> None:
+        for name in ("train_split", "held_out_split"):
+            object.__setattr__(self, name, public_name(getattr(self, name)))
 
     @property
     def threat(self) -> Threat:
@@ -66,6 +70,7 @@ def save_folder(
     seen: SeenImages | None = None,
     data_config: dict[str, Any] | None = None,
     dtype: torch.dtype = torch.float32,
+    cfg_entries: dict[str, Any] | None = None,
 ) -> None:
     """Write `config.json` and `model.safetensors`, which `timm.create_model("local-dir:...")` loads."""
     if seen and len(seen.trained):  # First, so that the weights are never there without it.
@@ -76,7 +81,7 @@ def save_folder(
     # The source's tag and description belong to other weights.
     portable.pretrained_cfg = {
         key: value for key, value in portable.pretrained_cfg.items() if key not in ("tag", "description", "label_names")
-    }
+    } | (cfg_entries or {})
     extra: dict[str, Any] = {"label_names": list(label_names)} if label_names else {}
     if provenance:
         key = CONFIG_KEY if isinstance(provenance, Provenance) else IMPORT_KEY
@@ -106,7 +111,12 @@ def _read_note(model: nn.Module, key: str) -> dict[str, Any] | None:
 
 def read_seen_images(model: nn.Module) -> SeenImages:
     """The files that `model` has met in training, as far as its folder says."""
-    path = beside_weights(model, SEEN_FILE)
+    try:
+        path = beside_weights(model, SEEN_FILE)
+    except InputError:  # The Hub cannot say. That only matters for a model that was trained on files.
+        if (provenance := read_provenance(model)) and provenance.dataset not in CIFAR_NAMES:
+            raise
+        path = None
     return SeenImages.load(path) if path else SeenImages()
 
 
@@ -114,15 +124,6 @@ def beside_weights(model: nn.Module, filename: str) -> Path | None:
     """A file of the folder or repository that `model`'s weights came from, if it has one of that name."""
     cfg = getattr(model, "pretrained_cfg", {})
     if cfg.get("source") == "hf-hub":
-        repo_id, _, revision = cfg["hf_hub_id"].partition("@")
-        try:
-            return Path(hf_hub_download(repo_id, filename, revision=revision or None))
-        except EntryNotFoundError:
-            return None
-    if cfg.get("source") == "local-dir":
-        path = Path(cfg["file"]) / filename
-    elif cfg.get("file") and Path(cfg["file"]).parent.parent == weights.ROOT:
-        path = Path(cfg["file"]).with_name(filename)
-    else:
-        return None
-    return path if path.exists() else None
+        return download_if_present(cfg["hf_hub_id"], filename)
+    folder = Path(cfg["file"]) if cfg.get("source") == "local-dir" else weights.folder_of(cfg)
+    return folder / filename if folder and (folder / filename).exists() else None

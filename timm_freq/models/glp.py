@@ -19,13 +19,15 @@ from torch import nn
 
 from timm_freq import weights
 from timm_freq.layers import set_statistics
-from timm_freq.models.builder import backbone_cfg, build_strictly, has_own_weights, requested_cfg, require_weights
+from timm_freq.models.builder import backbone_cfg, build_strictly, has_own_weights, requested_cfg
+from timm_freq.models.downloads import downloading
 from timm_freq.models.two_stream import GLP, GASNet
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_BACKBONE = "resnet18.tv_in1k"
-_BACKBONES = {"glp_resnet18": DEFAULT_BACKBONE, "glp_inception_v3": "inception_v3.tv_in1k"}
+BACKBONES = {"glp_resnet18": DEFAULT_BACKBONE, "glp_inception_v3": "inception_v3.tv_in1k"}
+_CALTECH = "caltech101_not_robust"
 _SHARED = {"num_classes": 101, "classifier": "head.fc", "paper_ids": "arXiv:2306.08336"}
 
 
@@ -44,16 +46,24 @@ def _glp_cfg(backbone: str) -> dict[str, Any]:
     return {**{key: getattr(cfg, key) for key in kept}, **_SHARED, "first_conv": first_conv, "license": cfg.license}
 
 
+def _caltech_cfg(name: str) -> dict[str, Any]:
+    description = f"timm's {BACKBONES[name]}, frozen, with a global stream and a head for Caltech101. It is not robust."
+    return _glp_cfg(BACKBONES[name]) | weights.cfg_fields(f"{name}.{_CALTECH}") | {"description": description}
+
+
 default_cfgs = generate_default_cfgs(
     {
+        f"gas_net.{_CALTECH}": _gas_cfg(
+            description="The global stream alone, for Caltech101. These weights are not robust.",
+            **weights.cfg_fields(f"gas_net.{_CALTECH}"),
+        ),
         "gas_net.shapes": _gas_cfg(
             description="Circle or square, by the global shape. These weights are not robust.",
             **weights.cfg_fields("gas_net.shapes"),
         ),
-        "gas_net.untrained*": _gas_cfg(),  # Starred and last, so that the two-class tag is not the default.
-        "glp_resnet18.untrained": _glp_cfg(_BACKBONES["glp_resnet18"]),
+        f"glp_resnet18.{_CALTECH}": _caltech_cfg("glp_resnet18"),
         # On smaller images the unpadded convolutions leave maps far below their nominal strides.
-        "glp_inception_v3.untrained": _glp_cfg(_BACKBONES["glp_inception_v3"]) | {"min_input_size": (3, 139, 139)},
+        f"glp_inception_v3.{_CALTECH}": _caltech_cfg("glp_inception_v3") | {"min_input_size": (3, 139, 139)},
         "glp_net.untrained": _glp_cfg(DEFAULT_BACKBONE),
     }
 )
@@ -61,9 +71,6 @@ default_cfgs = generate_default_cfgs(
 
 def _build(constructor: Callable[..., nn.Module], name: str, pretrained: bool, kwargs: dict[str, Any]) -> nn.Module:
     cfg = requested_cfg(name, kwargs)
-    if pretrained:
-        flags = f"-c glp --model-kwargs backbone={_BACKBONES[name]}" if name in _BACKBONES else "-c gas"
-        require_weights(name, cfg, flags)
     # The default feature wrapper would drop a second stream.
     model = build_strictly(constructor, name, pretrained, cfg, {"feature_cls": "getter"}, kwargs)
     data_config = resolve_input_data_config(model)
@@ -96,7 +103,8 @@ def glp_net(pretrained: bool = False, backbone: str = DEFAULT_BACKBONE, **kwargs
         kwargs["pretrained_cfg"] = replace(PretrainedCfg(**_glp_cfg(backbone)), architecture="glp_net")
     whole = has_own_weights(requested_cfg("glp_net", kwargs))
     create = partial(timm.create_model, pretrained=pretrained and not whole, cache_dir=kwargs.get("cache_dir"))
-    model = _build(partial(GLP, backbone, create_backbone=create), "glp_net", pretrained and whole, kwargs)
+    with downloading(None if whole else backbone_cfg(backbone).hf_hub_id, kwargs.get("cache_dir")):
+        model = _build(partial(GLP, backbone, create_backbone=create), "glp_net", pretrained and whole, kwargs)
     if pretrained and not whole:
         logger.warning("glp_net has the weights of %s; its global stream and its head are untrained", backbone)
     update_model_args(model, backbone=split_model_name_tag(backbone)[0])

@@ -1,21 +1,32 @@
 """Open any timm model by the string that a user typed, with one-line errors."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import timm
 from safetensors import SafetensorError
-from timm.models import load_state_dict
+from timm.models import load_state_dict, parse_model_name, resolve_pretrained_cfg
 from torch import Tensor, nn
 
 from timm_freq.errors import InputError
 from timm_freq.models.builder import check_tensors
+from timm_freq.models.downloads import downloading
+from timm_freq.models.folder import read_seen_images
 
 
 def open_model(name: str, *, pretrained: bool = True, **kwargs: Any) -> nn.Module:
     """`timm.create_model`, for a registered name, `local-dir:PATH` or `hf-hub:OWNER/NAME`."""
     try:
-        model: nn.Module = timm.create_model(name, pretrained=pretrained, **kwargs)
+        hub_id: str | None
+        source, hub_id = parse_model_name(name)
+        if not source:
+            hub_id = resolve_pretrained_cfg(name).hf_hub_id if pretrained and timm.is_model(name) else None
+        with downloading(None if source == "local-dir" else hub_id):
+            model: nn.Module = timm.create_model(name, pretrained=pretrained, **kwargs)
+        if source == "hf-hub" and pretrained:
+            with suppress(InputError):  # Whoever needs the list will say so.
+                read_seen_images(model)  # With it in the cache, the model can be scored offline.
     except InputError:
         raise
     except (RuntimeError, ValueError, TypeError, KeyError, AssertionError, OSError, SafetensorError) as error:

@@ -112,7 +112,7 @@ class TrainConfig:
     model_ema: bool = _option(False, "validate and export a moving average of the weights")
     model_ema_decay: float = _option(0.995, "the average's decay per step", low=0, high=1)
 
-    amp: bool = _option(False, "run the network in --amp-dtype")
+    amp: bool | None = _option(None, "run the network in --amp-dtype (default: where bfloat16 is native, and safe)")
     amp_dtype: Literal["bfloat16", "float16"] = _option("bfloat16", "float16 comes with loss scaling")
     grad_checkpointing: bool = _option(False, "recompute activations, to save memory")
     torchcompile: str = _option("", "compile the model with this backend (inductor if none is named)")

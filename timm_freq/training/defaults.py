@@ -3,18 +3,23 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
+
+from timm_freq.adversarial import search_dtype
 from timm_freq.data import SMALL_SIDE
-from timm_freq.models import Provenance
+from timm_freq.models import Imported, Provenance
 from timm_freq.training.config import TrainConfig
 
 _SGD_FAMILY = ("sgd", "sgdw", "sgdp", "momentum", "nesterov")
 
 
 def fill_defaults(
-    config: TrainConfig, *, side: int, train_images: int, ranks: int, earlier: Provenance | None = None
+    config: TrainConfig, *, side: int, train_images: int, ranks: int, earlier: Provenance | Imported | None = None
 ) -> TrainConfig:
     """`config` with every default spelt out, for a model that sees `side` pixels and was trained as in `earlier`."""
-    if config.eps is None and earlier and earlier.attack != "none" and min(earlier.resolution) == side:
+    if isinstance(earlier, Provenance) and (earlier.attack == "none" or min(earlier.resolution) != side):
+        earlier = None
+    if config.eps is None and earlier and earlier.norm:
         config = replace(config, norm=earlier.norm, eps=earlier.eps)
     small = side <= SMALL_SIDE
     # A small folder still gets eight steps an epoch. Mixup needs an even batch.
@@ -32,3 +37,11 @@ def fill_defaults(
     return replace(
         config, scale=scale, **{key: value for key, value in defaults.items() if getattr(config, key) is None}
     )
+
+
+def uses_amp(config: TrainConfig, device: torch.device, values: int) -> bool:
+    """Whether a run whose images have `values` values each is in mixed precision."""
+    if config.amp is not None:
+        return config.amp
+    threat = None if config.attack == "none" else config.threat
+    return config.amp_dtype == "bfloat16" and search_dtype(device, threat, values) is not None

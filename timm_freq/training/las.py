@@ -15,6 +15,7 @@ from timm_freq.adversarial import (
     StrategyPolicy,
     Threat,
     eval_mode,
+    folded,
     hard_labels,
     scaled_gradients,
 )
@@ -41,7 +42,7 @@ class LAS:
 
     def examples(self, model: PixelModel, images: Tensor, labels: Tensor, strategy: Strategy) -> Tensor:
         attack = PGD(threat=self.threat, start_std=self.objective.start_std)
-        with eval_mode(model):
+        with folded(model, images):
             return attack.following(strategy, model, images, self.objective.attack_targets(model, images, labels))
 
     def update_policy(self, model: PixelModel, images: Tensor, labels: Tensor) -> None:
@@ -58,11 +59,13 @@ class LAS:
             weight.grad = gradient
         optimizer.step()
         labels = hard_labels(labels)
-        with torch.no_grad():
-            robust = clean = ahead.eval()(images).argmax(1) == labels
+        with torch.no_grad(), folded(ahead, images):
+            clean = ahead(images).argmax(1) == labels
+            robust = clean.clone()
             for _restart in range(2):
-                attacked = PGD(threat=self.threat).until_fooled(ahead, images, labels)
-                robust = robust & (ahead(attacked).argmax(1) == labels)
+                if len(rows := robust.nonzero()[:, 0]):
+                    attacked = PGD(threat=self.threat).until_fooled(ahead, images[rows], labels[rows])
+                    robust[rows] = ahead(attacked).argmax(1) == labels[rows]
         accuracies = self.robust_weight * robust.float().mean() + self.clean_weight * clean.float().mean()
         reward = loss.detach().clamp_max(self.loss_cap) + accuracies
         if reward.isfinite():  # Otherwise the classifier has diverged, which the loop is about to report.

@@ -1,8 +1,10 @@
 """A whole run: from settings to a model folder."""
 
 import logging
+import math
 import shlex
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,13 +22,14 @@ from timm_freq.data import (
     without_trained,
 )
 from timm_freq.errors import InputError
-from timm_freq.models import Provenance, read_provenance, read_seen_images, save_folder
+from timm_freq.hub import write_card
+from timm_freq.models import Provenance, read_import, read_provenance, read_seen_images, save_folder
 from timm_freq.training.config import TrainConfig
-from timm_freq.training.defaults import fill_defaults
+from timm_freq.training.defaults import fill_defaults, uses_amp
 from timm_freq.training.feed import Feed
 from timm_freq.training.frozen import FeatureFeed, check_head_only
 from timm_freq.training.reporting import check_trackers, plot_curves
-from timm_freq.training.run_folder import BEST, LAST, choose_folder, claim, load_checkpoint
+from timm_freq.training.run_folder import BEST, LAST, choose_folder, claim, load_checkpoint, read_checkpoint
 from timm_freq.training.signals import Interrupted
 from timm_freq.training.start import class_order, create_model, origin, place_model
 from timm_freq.training.stream import adopt_stream, stream_config
@@ -60,14 +63,17 @@ def _train(config: TrainConfig, world: World) -> Path:
         earlier = adopt_stream([model], config.stream_from, config, earlier, resuming=resuming)
     elif config.stream_recipe:
         stream_run = stream_config(config, model, data_config["crop_pct"], folder, earlier)
-    pixel_model = place_model(model, config, data_config, world)
 
     images = images.relabel(class_order(model, config, images)).checked()
     train_set, held_out, held_out_split = _split(collection, images, config, earlier)
     note_shrinking(images.side, data_config)
-    trained_for = read_provenance(model) if config.loads_pretrained else None
+    trained_for = (read_provenance(model) or read_import(model)) if config.loads_pretrained else None
     side = min(data_config["input_size"][1:])
     config = fill_defaults(config, side=side, train_images=len(train_set), ranks=world.size, earlier=trained_for)
+    if resuming and config.amp is None:  # The run may have begun on other hardware.
+        config = replace(config, amp=read_checkpoint(folder / LAST)["config"]["amp"])
+    config = replace(config, amp=world.agree(uses_amp(config, world.device, math.prod(data_config["input_size"]))))
+    pixel_model = place_model(model, config, data_config, world)
     make_feed = partial(FeatureFeed, pixel_model) if config.head_only else Feed
     feed = make_feed(config, train_set, held_out, data_config, world)
     trainer = Trainer(config, pixel_model, feed, folder, started_from=origin(pixel_model, config))
@@ -166,6 +172,7 @@ def _export(
         save_folder(
             model, folder / "export", label_names=names, provenance=provenance, seen=seen, data_config=data_config
         )
+        write_card(folder / "export")
         plot_curves(trainer.progress.history, best["epoch"], folder / "curves.png")
         flags = {"--data-dir": config.data_dir, "--dataset": config.dataset, "--class-map": config.class_map}
         if config.val_split and not has_test_split:

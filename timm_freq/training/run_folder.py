@@ -73,14 +73,19 @@ def save_checkpoint(path: Path, config: TrainConfig, state: dict[str, Any]) -> N
             raise OSError(f"cannot write {path}: {error.__context__ or error}") from error
 
 
-def load_checkpoint(path: Path, config: TrainConfig) -> dict[str, Any]:
-    """Read a checkpoint, refusing one that was written under settings that give another result."""
+def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
         checkpoint: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
     except (RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError):
         raise InputError(f"{path} is truncated or not a checkpoint") from None
     if (version := checkpoint.get("format_version")) != FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}, and this timm_freq resumes version {FORMAT_VERSION}")
+    return checkpoint
+
+
+def load_checkpoint(path: Path, config: TrainConfig) -> dict[str, Any]:
+    """Read a checkpoint, refusing one that was written under settings that give another result."""
+    checkpoint = read_checkpoint(path)
     saved = TrainConfig(**checkpoint["config"])  # Settings added since then take their defaults.
     changed = [
         f"{name} was {getattr(saved, name)!r} and is now {getattr(config, name)!r}"

@@ -79,8 +79,12 @@ def place_model(model: nn.Module, config: TrainConfig, data_config: dict[str, An
 
 def origin(pixel_model: PixelModel, config: TrainConfig) -> str | None:
     """Name the first weights, unless they are random. It is published with the model, so it holds no local path."""
-    if config.initial_checkpoint or config.stream_from or config.model.startswith("local-dir:"):
+    if config.initial_checkpoint or any(name.startswith("local-dir:") for name in (config.model, config.stream_from)):
         return f"sha256:{weights_sha256(pixel_model)}"
+    return " + ".join(filter(None, (_published_name(pixel_model, config), config.stream_from))) or None
+
+
+def _published_name(pixel_model: PixelModel, config: TrainConfig) -> str | None:
     if config.model.startswith("hf-hub:"):
         return config.model
     if not config.pretrained:

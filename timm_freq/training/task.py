@@ -9,7 +9,7 @@ from timm.task import ClassificationTask
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from timm_freq.adversarial import NFGSM, Attack, Objective, PixelModel, eval_mode, perturb_weights
+from timm_freq.adversarial import NFGSM, Attack, Objective, PixelModel, folded, perturb_weights
 from timm_freq.training.las import LAS
 
 
@@ -99,5 +99,5 @@ class AdversarialTask(ClassificationTask):
             logs = {f"las_{name}": values.float().mean() for name, values in strategy._asdict().items()}
             return attack.examples(model, images, labels, strategy), logs
         # Each attack keeps its authors' mode: batch statistics for N-FGSM, running ones for the others.
-        with nullcontext() if isinstance(attack, NFGSM) else eval_mode(model):
+        with nullcontext() if isinstance(attack, NFGSM) else folded(model, images):
             return attack(model, images, self.objective.attack_targets(model, images, labels)), {}

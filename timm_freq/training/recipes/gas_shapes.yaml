@@ -12,4 +12,3 @@ opt: adamw
 lr: 2.0e-3
 weight_decay: 0.05
 warmup_epochs: 0.5
-amp: true

@@ -6,6 +6,7 @@ stream_recipe: gas
 head_only: true
 attack: none
 drop: 0.2
+smoothing: 0.1  # Without it the head overfits the global features, and ends below its backbone.
 
 epochs: 20
 opt: adamw

@@ -26,5 +26,4 @@ lr_decay_fn: linear
 eval_metric: top1  # The last two epochs tie under PGD, and the last is two points better on clean images.
 model_ema: true
 model_ema_decay: 0.98
-amp: true
 channels_last: true

@@ -15,4 +15,3 @@ warmup_lr: 0.001
 batch_size: 128
 opt: momentum
 sched: multistep
-amp: true

@@ -23,4 +23,3 @@ warmup_lr: 0.01
 batch_size: 128
 opt: momentum
 sched: multistep
-amp: true

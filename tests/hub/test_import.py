@@ -16,8 +16,8 @@ from timm.models._features_fx import create_feature_extractor
 from timm.optim import param_groups_layer_decay
 
 from tests.support import CLASSES, NARROW, narrow_resnet, same_tensors
-from timm_freq import FPCM, InputError, PixelModel, ResultRecord
-from timm_freq.models import Imported, import_checkpoint, label_names, read_import
+from timm_freq import FPCM, InputError, PixelModel, ResultRecord, import_checkpoint
+from timm_freq.models import Imported, label_names, read_import
 
 RAW = (0, 0, 0), (1, 1, 1)
 CIFAR10 = (0.4914, 0.4822, 0.4465), (0.2471, 0.2435, 0.2616)

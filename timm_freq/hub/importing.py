@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from timm_freq.adversarial import Norm, Threat
 from timm_freq.errors import InputError
 from timm_freq.files import new_folder
+from timm_freq.hub.card import write_card
 from timm_freq.models.checkpoint_file import read_network
 from timm_freq.models.class_names import class_names
 from timm_freq.models.folder import Imported, save_folder
@@ -91,6 +92,7 @@ def import_checkpoint(
         network = _filled(open_model(model, pretrained=False, **arguments), layout, tensors)
         data_config = {**statistics._asdict(), **layout.preprocessing}
         save_folder(network, folder, label_names=names, provenance=provenance, data_config=data_config)
+        write_card(folder)
 
     settings = "".join(f", {name}={arguments[name]}" for name in layout.arguments)
     logger.info(f"Imported a {layout.name} checkpoint as {model}: {num_classes} classes{settings}.")

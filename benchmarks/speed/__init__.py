@@ -1,0 +1,1 @@
+"""`make bench`: timm_freq beside its peers and beside plain code."""
