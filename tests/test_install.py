@@ -66,6 +66,6 @@ def test_the_distributions_pass_twine_and_cap_nothing_that_timm_brings(tmp_path)
         assert not [name for name in source.getnames() if "/.venv/" in name or name.endswith(".pth.tar")]
         described = archive.read(next(name for name in archive.namelist() if name.endswith("METADATA"))).decode()
     # pip downgrades only to meet a cap: ours, or one of the attack library that we pin.
-    lines = [*re.findall(r"Requires-Dist: (.*)", described), *metadata.requires("pyautoattack")]
+    lines = [*re.findall(r"Requires-Dist: (.*)", described), *(metadata.requires("pyautoattack") or [])]
     capped = {need.name for need in map(Requirement, lines) if any(spec.operator != ">=" for spec in need.specifier)}
     assert capped == {"pyautoattack"}

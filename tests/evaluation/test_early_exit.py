@@ -13,11 +13,14 @@ def problem():
     model = linear_model(5).requires_grad_(False)
     model.model.insert(2, torch.nn.Tanh())
     images = interior_images(40)
+    model.model[1].bias -= model.model[1](images.flatten(1)).mean(0)  # Brings the boundaries near the images.
+    for parameter in model.parameters():
+        parameter *= 10
     return model, images, model(images).argmax(1)
 
 
 @pytest.mark.parametrize("name", ["apgd-ce", "apgd-t"])
-@pytest.mark.parametrize("threat", [Threat(eps=0.02), Threat(norm="l2", eps=0.1)])
+@pytest.mark.parametrize("threat", [Threat(eps=0.008), Threat(norm="l2", eps=0.05)])
 def test_the_survivors_are_the_references_for_less_work(name, threat):
     model, images, labels = problem()
     seen = []
@@ -43,6 +46,6 @@ def test_a_hit_on_the_searched_copy_counts_only_if_the_model_agrees():
 def test_screening_finds_what_apgd_finds_under_its_own_name(native, monkeypatch):
     monkeypatch.setattr(precision, "has_native_bfloat16", lambda device: native)
     model, images, labels = problem()
-    screened, exact = (evaluate(model, [(images, labels)], eps=0.02, attack=name) for name in ("screen", "apgd"))
-    assert screened.robust_accuracy == exact.robust_accuracy
+    screened, exact = (evaluate(model, [(images, labels)], eps=0.008, attack=name) for name in ("screen", "apgd"))
+    assert 0 < screened.robust_accuracy == exact.robust_accuracy < 100
     assert (screened.attacks, "bfloat16" in screened.precision) == (["screen-ce", "screen-t"], native)

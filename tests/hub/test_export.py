@@ -40,7 +40,7 @@ def test_every_family_comes_back_from_the_hub_whole(family, hub):
     for parameter in model.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
     timm_freq.push(model, "me/net", label_names=["ant", "bee", "çat"])
-    assert set(hub.repos["me/net"].files) == {"config.json", "model.safetensors", "README.md"}
+    assert set(hub.repos["me/net"].files) - {"seen_images.json"} == {"config.json", "model.safetensors", "README.md"}
 
     names = {}
     exec(snippet(hub.repos["me/net"].files["README.md"].decode()), names)

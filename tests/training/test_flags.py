@@ -48,7 +48,7 @@ def test_a_loss_scaled_step_is_the_float32_one():
 
 @pytest.mark.parametrize("flag", [{"grad_checkpointing": True}, {"torchcompile": "eager"}])
 def test_memory_and_speed_flags_leave_the_parameters_alone(flag, run):
-    settings = QUICK | {"awp": True, "attack": "n-fgsm", "batch_size": 40}
+    settings = QUICK | {"awp": True, "attack": "n-fgsm", "batch_size": 40, "amp": False}
     plain, flagged = (
         dict(exported(run(name, **settings, **extra)).named_parameters()) for name, extra in (("a", {}), ("b", flag))
     )

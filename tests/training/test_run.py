@@ -104,7 +104,7 @@ def test_the_attack_sees_the_scheduled_cutoff_and_validation_the_resting_one(run
     folder = run(validation_batch_size=10)
     calls = 5 * 2 * 4  # An epoch's steps, times the attack's pass and the loss's, times the layers.
     assert [beta for batch, beta in seen if batch == 16] == [5 / 16] * calls + [1 / 8] * calls
-    assert {beta for batch, beta in seen if batch != 16} == {1 / 8}
+    assert {beta for batch, beta in seen if batch not in (1, 16)} == {1 / 8}  # One image is a probe of the graph.
 
     seen.clear()
     tuned = run("tuned", model=f"local-dir:{folder / 'export'}", lr=0, warmup_lr=0)
@@ -226,3 +226,11 @@ def test_precision_follows_the_hardware_and_stays_when_the_run_moves(native, run
     monkeypatch.setattr(precision, "has_native_bfloat16", lambda device: not native)
     resumed = checkpoint(run(resume="auto"))
     assert (resumed["config"]["amp"], resumed["epoch"]) == (native, 1)
+
+
+def test_bfloat16_keeps_away_from_maps_one_pixel_wide(run, monkeypatch):
+    monkeypatch.setattr(precision, "has_native_bfloat16", lambda device: True)
+    small = {"model": "fpcm_resnet18_224", "epoch_sizes": [16], "stop_epoch": 1}
+    assert checkpoint(run(**small))["config"]["amp"] is False
+    with pytest.raises(InputError, match=r"at 16 px.*gradients are wrong"):
+        run("forced", amp=True, **small)

@@ -79,7 +79,7 @@ def test_features_are_computed_once_and_give_the_whole_models_gradient(run, tmp_
     counts, forward = [], FPCMResNet.forward_features
     monkeypatch.setattr(FPCMResNet, "forward_features", lambda self, x: counts.append(len(x)) or forward(self, x))
     plain = {"model_kwargs": NARROW, "head_only": True, "attack": "none", "batch_size": 12, "sched": "constant"}
-    plain |= {"lr": 0.5, "weight_decay": 0, "warmup_epochs": 0, "epochs": 3, "save_epochs": [1]}
+    plain |= {"lr": 0.5, "weight_decay": 0, "warmup_epochs": 0, "epochs": 3, "save_epochs": [1], "amp": False}
     folder = run("run", None, **plain)
     assert sum(counts) == 1 + 15  # The first only tries the input size.
 

@@ -3,12 +3,13 @@
 APGD treats the images of a batch independently, so the survivors meet the very same iterates.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-_MARGIN = 1e-3  # Far above fp32 rounding, so an example stays one in any other batch.
+_MARGIN = 1e-3  # Far above fp32 rounding. A narrower hit counts too, but the search goes on for a surer one.
 
 
 class _AllFallen(Exception):
@@ -20,22 +21,24 @@ class _Search:
 
     def __init__(self, searched: nn.Module, judge: nn.Module, images: Tensor, labels: Tensor) -> None:
         self.searched, self.judge, self.labels = searched, judge, labels
-        self.examples, self.standing = images.clone(), torch.ones_like(labels, dtype=torch.bool)
+        self.examples, self.correct = images.clone(), torch.ones_like(labels, dtype=torch.bool)
+        self._active = self.correct.clone()
 
     def __call__(self, images: Tensor) -> Tensor:
-        (rows,) = self.standing.nonzero(as_tuple=True)
+        (rows,) = self._active.nonzero(as_tuple=True)
         logits: Tensor = self.searched(images[rows])
-        with torch.no_grad():
-            fallen = rows[self._is_wrong(logits, rows)]
-            if len(fallen) and self.judge is not self.searched:
-                fallen = fallen[self._is_wrong(self.judge(images[fallen]), fallen)]
-            self.examples[fallen], self.standing[fallen] = images[fallen], False
-        if not self.standing.any():
-            raise _AllFallen
+        if (wrong := logits.argmax(1) != self.labels[rows]).any():
+            self._note(images.detach()[rows[wrong]], logits.detach()[wrong], rows[wrong])
         return logits.new_zeros(len(images), logits.shape[1]).index_put((rows,), logits)
 
-    def _is_wrong(self, logits: Tensor, rows: Tensor) -> Tensor:
-        return logits.amax(1) - logits.gather(1, self.labels[rows, None])[:, 0] > _MARGIN
+    @torch.no_grad()
+    def _note(self, images: Tensor, logits: Tensor, rows: Tensor) -> None:
+        logits, labels = logits if self.judge is self.searched else self.judge(images), self.labels[rows]
+        hits = logits.argmax(1) != labels
+        self.examples[rows[hits]], self.correct[rows[hits]] = images[hits], False
+        self._active[rows] = logits.amax(1) - logits.gather(1, labels[:, None])[:, 0] <= _MARGIN
+        if not self._active.any():
+            raise _AllFallen
 
 
 def exit_early(apgd: Any, searched: nn.Module | None = None) -> None:
@@ -43,17 +46,10 @@ def exit_early(apgd: Any, searched: nn.Module | None = None) -> None:
     judge, whole_run = apgd.model, apgd.attack_single_run
 
     def run(images: Tensor, labels: Tensor) -> tuple[None, Tensor, None, Tensor]:
-        apgd.model = search = _Search(searched or judge, judge, images, labels)
-        try:
-            _, correct, _, examples = whole_run(images, labels)
-        except _AllFallen:
-            return None, search.standing, None, search.examples
-        finally:
-            apgd.model = judge
-        if searched is not None:
-            return None, search.standing, None, search.examples
-        # A hit inside the margin counts as it does in the reference.
-        examples = torch.where(search.standing.view(-1, 1, 1, 1), examples, search.examples)
-        return None, correct & search.standing, None, examples
+        apgd.model = search = _Search(judge if searched is None else searched, judge, images, labels)
+        with suppress(_AllFallen):
+            whole_run(images, labels)
+        apgd.model = judge
+        return None, search.correct, None, search.examples
 
     apgd.attack_single_run = run

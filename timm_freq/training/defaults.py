@@ -3,9 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import torch
-
-from timm_freq.adversarial import search_dtype
 from timm_freq.data import SMALL_SIDE
 from timm_freq.models import Imported, Provenance
 from timm_freq.training.config import TrainConfig
@@ -37,11 +34,3 @@ def fill_defaults(
     return replace(
         config, scale=scale, **{key: value for key, value in defaults.items() if getattr(config, key) is None}
     )
-
-
-def uses_amp(config: TrainConfig, device: torch.device, values: int) -> bool:
-    """Whether a run whose images have `values` values each is in mixed precision."""
-    if config.amp is not None:
-        return config.amp
-    threat = None if config.attack == "none" else config.threat
-    return config.amp_dtype == "bfloat16" and search_dtype(device, threat, values) is not None

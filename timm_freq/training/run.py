@@ -1,7 +1,6 @@
 """A whole run: from settings to a model folder."""
 
 import logging
-import math
 import shlex
 from contextlib import nullcontext
 from dataclasses import replace
@@ -25,9 +24,10 @@ from timm_freq.errors import InputError
 from timm_freq.hub import write_card
 from timm_freq.models import Provenance, read_import, read_provenance, read_seen_images, save_folder
 from timm_freq.training.config import TrainConfig
-from timm_freq.training.defaults import fill_defaults, uses_amp
+from timm_freq.training.defaults import fill_defaults
 from timm_freq.training.feed import Feed
 from timm_freq.training.frozen import FeatureFeed, check_head_only
+from timm_freq.training.precision import uses_amp
 from timm_freq.training.reporting import check_trackers, plot_curves
 from timm_freq.training.run_folder import BEST, LAST, choose_folder, claim, load_checkpoint, read_checkpoint
 from timm_freq.training.signals import Interrupted
@@ -72,7 +72,7 @@ def _train(config: TrainConfig, world: World) -> Path:
     config = fill_defaults(config, side=side, train_images=len(train_set), ranks=world.size, earlier=trained_for)
     if resuming and config.amp is None:  # The run may have begun on other hardware.
         config = replace(config, amp=read_checkpoint(folder / LAST)["config"]["amp"])
-    config = replace(config, amp=world.agree(uses_amp(config, world.device, math.prod(data_config["input_size"]))))
+    config = replace(config, amp=world.agree(uses_amp(config, model, data_config["input_size"], world.device)))
     pixel_model = place_model(model, config, data_config, world)
     make_feed = partial(FeatureFeed, pixel_model) if config.head_only else Feed
     feed = make_feed(config, train_set, held_out, data_config, world)
