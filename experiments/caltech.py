@@ -102,7 +102,7 @@ def fgsm_curve(model: PixelModel, images: Tensor, labels: Tensor) -> Iterator[Te
         yield torch.stack([is_correct(model, (pixels + eps * direction).clamp(0, 1), targets) for eps in BUDGETS])
 
 
-def run(model: PixelModel, test: ImageSet, scores: Scores, backbone: PixelModel | None) -> None:
+def run(model: PixelModel, test: ImageSet, scores: Scores, backbone: PixelModel | None, *, slow: bool = False) -> None:
     top = scores.once(["top-1", "top-5", "top-10"], lambda: ranks(model, test) < torch.tensor([[1], [5], [10]]))
     chosen = two_of_each_class(test)
     images, labels = next(iter(test.select(chosen).batches(len(chosen))))
@@ -132,8 +132,9 @@ def run(model: PixelModel, test: ImageSet, scores: Scores, backbone: PixelModel 
         attacks: dict[str, Attack] = {"apgd-ce": partial(apgd_ce, model, eps)}
         if backbone:
             attacks |= {"pinned": partial(pinned_pgd, model, eps), "transfer": partial(paper_pgd(eps), backbone)}
-        for name, chosen_attack in attacks.items():
-            survivors(name, eps, chosen_attack, clean[:FEW])
+        left = torch.stack([survivors(name, eps, each, clean[:FEW]) for name, each in attacks.items()]).all(0)
+        if slow and eps == BUDGETS[0]:
+            survivors("square after gradients", eps, partial(square, model, eps), left)
     if backbone:
         survivors("square", LARGE, partial(square, model, LARGE), clean[:FEW])
 
@@ -144,6 +145,7 @@ def main() -> None:
     parser.add_argument("--data-dir", required=True)
     parser.add_argument("--results-file", type=Path, required=True)
     parser.add_argument("--backbone", help="for a GLP model: its backbone, trained alike. Adds the adaptive attacks")
+    parser.add_argument("--slow", action="store_true", help="also try Square on what gradients leave at 0.001")
     args = parser.parse_args()
     keep_freed_memory()
     try:
@@ -154,7 +156,7 @@ def main() -> None:
         with scoring(network) as model:
             scores = Scores(args.results_file, model, network.pretrained_cfg["architecture"])
             with folded(model, next(iter(test.batches(1)))[0]):
-                run(model, test, scores, backbone)
+                run(model, test, scores, backbone, slow=args.slow)
     except (InputError, OSError) as error:
         parser.exit(2, f"error: {error}\n")
 

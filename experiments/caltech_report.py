@@ -66,9 +66,17 @@ def tables() -> list[str]:
         return [title, *(str(found[score][:FEW].count("1")) if score in found else "" for found in map(masks, MODELS))]
 
     attacks = {"pgd": "PGD", "apgd-ce": "APGD-CE", "pinned": "PGD, radius pinned", "transfer": "PGD on the backbone"}
+
+    def left_by_all(found: dict[str, str], eps: float) -> int:
+        each = [found[score][:FEW] for name in attacks if (score := f"{name} {eps}") in found]
+        return sum("0" not in bits for bits in zip(*each, strict=True))
+
     few = [
         row("No attack", "clean"),
-        *(row(f"{title}, {eps}", f"{name} {eps}") for eps in BUDGETS[:2] for name, title in attacks.items()),
+        *(row(f"{title}, {BUDGETS[0]}", f"{name} {BUDGETS[0]}") for name, title in attacks.items()),
+        [f"All of those, {BUDGETS[0]}", *(str(left_by_all(masks(name), BUDGETS[0])) for name in MODELS)],
+        row("Square on those left", f"square after gradients {BUDGETS[0]}"),
+        *(row(f"{title}, {SMALL}", f"{name} {SMALL}") for name, title in attacks.items()),
         *(row(f"{title}, {LARGE}", f"{name} {LARGE}") for name, title in (("pgd", "PGD"), ("square", "Square"))),
     ]
     names = [f"pgd {SMALL}", *(f"pgd seed {seed} {SMALL}" for seed in range(1, SEEDS))]

@@ -2,7 +2,9 @@
 
 import json
 import re
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import released
 import timm
@@ -11,15 +13,21 @@ from huggingface_hub import ModelCard
 from timm_freq import weights
 from timm_freq.evaluation import records_json, suite_title
 from timm_freq.hub import figures, make_card
+from timm_freq.hub.card import ABOUT_KEY
 from timm_freq.hub.exporting import record_filenames
 
 ROOT = released.HUB.parent
 
 
+def config_with_notes(name: str) -> dict[str, Any]:
+    config: dict[str, Any] = json.loads((weights.ROOT / name / "config.json").read_bytes())
+    return config | {ABOUT_KEY: asdict(released.about(name))}
+
+
 def card(name: str) -> ModelCard:
-    config = json.loads((weights.ROOT / name / "config.json").read_bytes())
+    config = config_with_notes(name)
     config["pretrained_cfg"]["description"] = timm.get_pretrained_cfg_value(name, "description")
-    return make_card(config, title=name, source=name, runs=released.runs(name), about=released.about(name))
+    return make_card(config, title=name, source=name, runs=released.runs(name))
 
 
 def model_table() -> str:
@@ -34,7 +42,7 @@ def model_table() -> str:
             attacked = (
                 f"{best.robust_accuracy:.1f}% of {best.num_samples:,}: {suite_title(best.attacks)}, {best.threat}"
             )
-        cells = (f"[`{name}`](hub/{name}/README.md)", released.about(name).dataset_name, *(whole[:1] or [""]), attacked)
+        cells = (f"[`{name}`](hub/{name}/README.md)", released.about(name).trained_on, *(whole[:1] or [""]), attacked)
         rows.append(f"| {' | '.join(map(str, cells))} |")
     return "\n".join(rows)
 
@@ -42,7 +50,8 @@ def model_table() -> str:
 def generated() -> dict[Path, str]:
     """Each file that this script owns, with the text that it should have."""
     files = {released.HUB / name / "README.md": f"{card(name)}\n" for name in released.names()}
-    for name in released.names():  # `timm-freq export` finds the records beside the weights.
+    for name in released.names():  # `timm-freq export` finds the notes and the records beside the weights.
+        files[ROOT / "timm_freq/weights" / name / "config.json"] = json.dumps(config_with_notes(name), indent=2)
         for run, filename in zip(released.runs(name), record_filenames(), strict=False):
             files[ROOT / "timm_freq/weights" / name / filename] = records_json(run)
     default, models = released.default_name(), model_table()

@@ -14,8 +14,7 @@ from timm_freq.files import write_text
 
 
 def publish(name: str, owner: str, *, public: bool) -> str:
-    about = vars(released.about(name))
-    pushed = push(name, f"{owner}/{name}", public=public, results=released.runs(name), **about)
+    pushed = push(name, f"{owner}/{name}", public=public)
     note = {"repo_id": pushed.repo_id, "revision": pushed.revision}
     write_text(weights.ROOT / name / "hub.json", json.dumps(note, indent=2) + "\n")
     return pushed.url

@@ -27,4 +27,5 @@ def runs(name: str) -> list[Run]:
 
 
 def about(name: str) -> About:
-    return About(**yaml.safe_load((HUB / name / "about.yaml").read_bytes()))
+    text = yaml.safe_load((HUB / name / "about.yaml").read_bytes())
+    return About(trained_on=text["dataset_name"], scored_on=text["dataset_name"], notes=text["notes"])

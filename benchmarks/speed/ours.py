@@ -1,4 +1,4 @@
-"""timm_freq's side, with the defaults of its commands."""
+"""timm_freq's side, with the defaults of its commands, but without the masking probes, which the peer lacks."""
 
 from functools import partial
 from typing import Any

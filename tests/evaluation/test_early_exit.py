@@ -15,7 +15,7 @@ def problem():
     images = interior_images(40)
     model.model[1].bias -= model.model[1](images.flatten(1)).mean(0)  # Brings the boundaries near the images.
     for parameter in model.parameters():
-        parameter *= 10
+        parameter.mul_(10)
     return model, images, model(images).argmax(1)
 
 

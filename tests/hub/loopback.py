@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+from huggingface_hub import ModelCard
+
 TOKEN = "hf_aTokenThatOnlyTheLoopbackHubKnows"
 REPO = r"([^/]+/[^/]+)"
 
@@ -68,7 +70,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(401, {"error": "Invalid credentials"})
         routes = {
             "POST /api/repos/create": self.create,
-            "POST /api/validate-yaml": lambda: self.answer(200),
+            "POST /api/validate-yaml": self.validate,
             f"GET /api/models/{REPO}": lambda name: self.answer(200, {"id": name, "private": self.repo.private}),
             f"PUT /api/models/{REPO}/settings": self.settings,
             f"GET /api/models/{REPO}/tree/main": self.tree,
@@ -97,6 +99,12 @@ class Handler(BaseHTTPRequestHandler):
         status = 409 if name in self.server.repos else 200
         self.server.repos.setdefault(name, Repo(private=asked.get("visibility") == "private"))
         return self.answer(status, {"url": f"{self.server.url}/{name}"})
+
+    def validate(self):
+        data = ModelCard(json.loads(self.body)["content"]).data
+        ids = [*(data.datasets or []), *(result.dataset_type for result in data.eval_results or [])]
+        valid = all(re.fullmatch(r"(?:[\w-]+/)?[\w.-]+", name, re.ASCII) for name in ids)
+        self.answer(*((200,) if valid else (400, {"errors": [{"message": "a data set's id is not valid"}]})))
 
     def settings(self, name):
         self.repo.private = json.loads(self.body)["visibility"] == "private"

@@ -40,7 +40,7 @@ def test_every_family_comes_back_from_the_hub_whole(family, hub):
     for parameter in model.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
     timm_freq.push(model, "me/net", label_names=["ant", "bee", "çat"])
-    assert set(hub.repos["me/net"].files) - {"seen_images.json"} == {"config.json", "model.safetensors", "README.md"}
+    assert set(hub.repos["me/net"].files) == {"config.json", "model.safetensors", "README.md"}
 
     names = {}
     exec(snippet(hub.repos["me/net"].files["README.md"].decode()), names)
@@ -135,8 +135,10 @@ def test_class_names_stay_text(tmp_path):
     folder = timm_freq.export(narrow_resnet(), tmp_path / "out", label_names=names, dataset_name="x: [y")
     card = ModelCard.load(folder / "README.md")
     (line,) = (token for token in MarkdownIt().parse(card.text) if "10 classes" in token.content)
-    assert line.children[-1].content == " with 10 classes: " + ", ".join(name.replace("\n", " ") for name in names)
-    assert card.data.datasets == ["x: [y"]
+    assert (
+        line.children[-1].content == " with 10 classes: " + ", ".join(name.replace("\n", " ") for name in names) + "."
+    )
+    assert card.data.datasets is None
 
 
 def test_local_paths_stay_at_home(tmp_path):
@@ -171,3 +173,32 @@ def test_a_model_that_would_not_come_back_is_refused(make, options, message, tmp
 def test_a_folder_in_use_is_left_alone(refusal, tmp_path):
     source = write_folder(narrow_resnet(), tmp_path)
     assert "not an empty folder" in refusal("export", "--model", source, "--output", tmp_path)
+
+
+def test_a_model_that_never_had_the_released_weights_takes_nothing_of_theirs(tmp_path):
+    folder = timm_freq.export(timm.create_model("gas_net"), tmp_path)
+    assert {path.name for path in folder.iterdir()} == {"config.json", "model.safetensors", "README.md"}
+    assert b"accordion" not in (folder / "config.json").read_bytes()
+
+
+def test_the_authors_words_survive_a_later_push_and_never_rename_known_data(hub, tmp_path):
+    source = write_folder(narrow_resnet(), tmp_path / "m", dataset="folder")
+    record = replace(scored(timm.create_model(source, pretrained=True)), dataset="folder", split="test")
+    timm_freq.export(source, tmp_path / "out", results=record, dataset_name="My pets", notes="Mind the cats.")
+    timm_freq.push(f"local-dir:{tmp_path / 'out'}", "me/net")
+    card = ModelCard(hub.repos["me/net"].files["README.md"].decode())
+    assert (card.data.eval_results[0].dataset_name, "Mind the cats." in card.text) == ("My pets", True)
+
+    record = replace(scored(timm.create_model("gas_net", pretrained=True)), dataset="folder")
+    card = (
+        timm_freq.export("gas_net", tmp_path / "gas", results=record, dataset_name="Pets") / "README.md"
+    ).read_text()
+    assert ("| Data | Caltech101" in card, "Pets, classified" in card) == (True, True)
+
+
+def test_new_weights_are_saved_while_the_hub_that_gave_the_old_ones_is_down(hub, tmp_path):
+    timm_freq.push("gas_net.shapes", "me/net")
+    model = timm.create_model("hf-hub:me/net", pretrained=True)
+    model.head.fc.bias.data += 1
+    hub.faults["resolve"] = 503
+    assert (timm_freq.export(model, tmp_path / "out") / "model.safetensors").exists()

@@ -97,3 +97,10 @@ def test_truncated_weights_are_named(kept, tmp_path):
             read_weights(file)
     with pytest.raises(InputError, match="truncated"):
         timm.create_model(name, pretrained=True)
+
+
+def test_the_pre_activation_resnet_learns_under_checkpointing():
+    model = timm.create_model("fpcm_resnet18", preact=True, channels=(8, 8, 8, 8), layers=(1, 1, 1, 1))
+    model.set_grad_checkpointing()
+    model(torch.randn(2, 3, 16, 16)).square().sum().backward()
+    assert model.conv1.weight.grad.any()

@@ -27,7 +27,7 @@ def folded(model: PixelModel, images: Tensor) -> Iterator[None]:
         if model.model._compiled_call_impl is None:  # A compiler does its own fusing, and would start again.
             if model not in _PAIRS:
                 _PAIRS[model] = _find_pairs(model, images[:1])
-            for conv, norm in _PAIRS[model]:
+            for conv, norm in (pair for pair in _PAIRS[model] if "forward" not in vars(pair[0])):
                 weight, bias = _fold(conv, norm, model.amp_dtype or conv.weight.dtype)
                 conv.forward = partial(conv._conv_forward, weight=weight, bias=bias)
                 norm.forward = norm.act.forward if isinstance(norm, BatchNormAct2d) else nn.Identity().forward

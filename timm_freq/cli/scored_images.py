@@ -22,6 +22,8 @@ def scored_images(
     for use, digests in zip(_USES, (seen.trained, seen.held_out), strict=True):
         if count := int(images.among(digests).sum()):
             warnings.append(f"the model {use} on {count} of these {len(images)} images, so this score flatters it")
+    if collection.classes:
+        warnings.append(f"a class map chose {len(collection.classes)} classes, so repeating this score needs that map")
     if left_out:
         warnings.append(f"{left_out} of the split's images were left out, because the model was trained on them")
     if provenance and provenance.dataset == collection.name and collection.name in CIFAR_NAMES:

@@ -2,7 +2,9 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from itertools import count
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -13,11 +15,12 @@ from torch import nn
 
 from timm_freq import models, weights
 from timm_freq.adversarial import PixelModel
+from timm_freq.data import SeenImages
 from timm_freq.errors import InputError
 from timm_freq.evaluation import ResultRecord, load_records, save_records, weights_sha256
 from timm_freq.evaluation.scoring import scoring
 from timm_freq.files import new_folder
-from timm_freq.hub.card import About, write_card
+from timm_freq.hub.card import ABOUT_KEY, About, write_card
 from timm_freq.hub.figures import Run
 from timm_freq.models.folder import beside_weights
 
@@ -47,36 +50,42 @@ def export(
         label_names: The classes, in the order of the outputs. By default, those that the model came with.
         license: A Hub licence id, such as "mit". By default, that of the weights which the model started from.
         dataset_name: What the card calls images that came as files.
-        notes: Markdown for the card.
+        notes: Markdown for the card. The folder keeps it, and the name, for later exports.
         onnx: Also write `model.onnx`.
         repo_id: The Hub repository that the card's snippet loads. By default it loads the folder.
     """
+    if license is not None and not re.fullmatch(r"[a-z0-9.-]+", license):
+        raise InputError(f"a licence is one of the Hub's ids, such as mit, cc-by-4.0 or other; got {license!r}")
     with new_folder(Path(folder)) as partial:
-        model, unchanged = (models.open_model(model), True) if isinstance(model, str) else (model, _unchanged(model))
-        runs = _given_runs(results) or (_own_runs(model) if unchanged else [])
-        _check_runs(runs, model)
-        names = _checked_names(model, label_names)
-        cfg: Any = model.pretrained_cfg
+        opened = isinstance(model, str)
+        model = models.open_model(model) if isinstance(model, str) else model
         # A model that was trained further, outside train.py, no longer has the history that its folder tells.
-        origin = (models.read_provenance(model) or models.read_import(model)) if unchanged else None
+        unchanged, given = opened or _unchanged(model), _given_runs(results)
+        runs = given or (_own_runs(model) if unchanged else [])
+        _check_runs(runs, model)
+        cfg: Any = model.pretrained_cfg
         stated = {"license": license, "description": cfg.get("description") if unchanged else None}
+        about = _about(model if unchanged else None, dataset_name, notes, other_records=bool(given))
         try:
             models.save_folder(
                 model,
                 partial,
-                label_names=names,
-                provenance=origin,
-                seen=models.read_seen_images(model),
+                label_names=_checked_names(model, label_names, unchanged=unchanged),
+                provenance=(models.read_provenance(model) or models.read_import(model)) if unchanged else None,
+                seen=models.read_seen_images(model) if unchanged else _seen_before(model),
                 dtype=_smallest_exact_dtype(model),
                 cfg_entries={key: value for key, value in stated.items() if value},
+                config_entries={} if about == About() else {ABOUT_KEY: asdict(about)},
             )
+        except InputError:
+            raise
         except ValueError as error:  # A constructor argument is not JSON.
             raise InputError(f"timm cannot write this model to a folder: {error}") from None
         for run, filename in zip(runs, record_filenames(), strict=False):
             save_records(run, partial / filename)
         _check_no_paths(partial)
         restored = _check_restores(model, partial)
-        write_card(partial, repo_id=repo_id, runs=runs, about=About(dataset_name=dataset_name, notes=notes))
+        write_card(partial, repo_id=repo_id, runs=runs)
         if onnx:
             from timm_freq.hub.onnx import export_onnx  # noqa: PLC0415  # Only this needs the exporter.
 
@@ -96,13 +105,37 @@ def _unchanged(model: nn.Module) -> bool:
         raise InputError("export takes a classifier from timm.create_model, without PixelModel or another wrapper")
     released = weights.folder_of(cfg)
     sources = {"local-dir": f"local-dir:{cfg.get('file')}", "hf-hub": f"hf-hub:{cfg.get('hf_hub_id')}"}
-    if not (source := released.name if released else sources.get(cfg.get("source", ""))):
+    if not _was_loaded(model) or not (source := released.name if released else sources.get(cfg.get("source", ""))):
         return False
     try:
         with torch.random.fork_rng([]):
             return weights_sha256(PixelModel(models.open_model(source))) == weights_sha256(PixelModel(model))
     except InputError:  # The source is gone, which is all the more reason to save the model.
         return False
+
+
+def _was_loaded(model: nn.Module) -> bool:
+    return getattr(model, "loaded_weights", True)
+
+
+def _seen_before(model: nn.Module) -> SeenImages | None:
+    try:
+        return models.read_seen_images(model) if _was_loaded(model) else None
+    except InputError as error:  # These weights may exist nowhere else.
+        logger.warning("Warning: the folder lacks the list of images that the first weights met: %s", error)
+        return None
+
+
+def _about(source: nn.Module | None, dataset_name: str | None, notes: str, *, other_records: bool) -> About:
+    """What is given now, over what the folder of `source` holds."""
+    path = None if source is None else beside_weights(source, "config.json")
+    kept = About(**(json.loads(path.read_bytes()).get(ABOUT_KEY, {}) if path else {}))
+    released = path is not None and path.parent.parent == weights.ROOT
+    return About(
+        trained_on=kept.trained_on if released else dataset_name or kept.trained_on,
+        scored_on=dataset_name or (None if other_records else kept.scored_on),
+        notes=notes or ("" if released and other_records else kept.notes),  # Ours speak of our own records.
+    )
 
 
 def _given_runs(results: Results | str | Path | ResultRecord) -> list[Run]:
@@ -138,12 +171,20 @@ def _check_runs(runs: list[Run], model: nn.Module) -> None:
         )
 
 
-def _checked_names(model: nn.Module, given: Sequence[str] | None) -> Sequence[str] | None:
+def _checked_names(model: nn.Module, given: Sequence[str] | None, *, unchanged: bool) -> Sequence[str] | None:
     if given is not None and (
         isinstance(given, str) or len(set(given)) != len(given) or len(given) != model.num_classes
     ):
         raise InputError(f"label_names must be {model.num_classes} different names, one for each output")
-    return models.label_names(model) if given is None else [str(name) for name in given]
+    if given is not None:
+        return [str(name) for name in given]
+    names, cfg = models.label_names(model), getattr(model, "pretrained_cfg", {})
+    released = weights.folder_of(cfg)
+    if released and not _was_loaded(model) and names == weights.cfg_fields(released.name)["label_names"]:
+        return None  # timm gives a random model its default weights' names.
+    if names and not unchanged:
+        logger.warning("The model keeps its classes (%s, ...); pass label_names if it has learnt others", names[0])
+    return names
 
 
 def _smallest_exact_dtype(model: nn.Module) -> torch.dtype:
@@ -159,7 +200,7 @@ def _check_no_paths(folder: Path) -> None:
     def check(value: object, key: str) -> None:
         if isinstance(value, dict | list):
             for name, item in value.items() if isinstance(value, dict) else ((key, item) for item in value):
-                if name != "label_names":  # Some data sets' names, such as /m/01yrx, look like paths.
+                if name not in ("label_names", ABOUT_KEY):  # The author's words. A class may be called /m/01yrx.
                     check(item, name)
         elif isinstance(value, str) and (value.startswith(("~/", "local-dir:")) or PureWindowsPath(value).root):
             raise InputError(f"{key} is the local path {value}, which must not be published")

@@ -3,13 +3,20 @@
 import re
 import shlex
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from huggingface_hub import EvalResult
 
 from timm_freq.data import HELD_OUT
+from timm_freq.data.split_names import WHOLE
 from timm_freq.evaluation import SUITES, ResultRecord, suite_title, wilson_interval
 
 Run = Sequence[ResultRecord]  # One evaluation, with a record for each of its budgets.
+
+
+class Dataset(NamedTuple):
+    id: str
+    name: str
 
 
 def as_text(text: object) -> str:
@@ -33,7 +40,8 @@ def table(runs: Sequence[Run]) -> str:
     several = len({record.dataset for record in records}) > 1
 
     def images(record: ResultRecord, subset: str | None, count: int) -> str:
-        words = (record.dataset if several else None, record.split, f"{subset or ''} {count:,}".strip())
+        split = None if record.split == WHOLE else record.split
+        words = (record.dataset if several else None, split, f"{subset or ''} {count:,}".strip())
         return as_text(", ".join(filter(None, words)))
 
     clean = [
@@ -54,7 +62,8 @@ def table(runs: Sequence[Run]) -> str:
 def command(run: Run, source: str) -> str:
     """Shell lines that repeat `run` on the model that `source` names."""
     first = run[0]
-    cost = f"{sum(record.seconds for record in run) / 60:.1f} min on {' '.join(first.hardware.split())}"
+    hardware = " ".join(first.hardware.split()).replace(" 1 threads", " 1 thread")
+    cost = f"{sum(record.seconds for record in run) / 60:.1f} min on {hardware}"
     if first.dataset is None:
         return f"# {suite_title(first.attacks)} ran through timm_freq.evaluate, on the author's own loader; {cost}"
     attack = next(suite for suite, attacks in SUITES.items() if set(first.attacks) <= {*attacks, *_restarts(first)})
@@ -73,7 +82,7 @@ def command(run: Run, source: str) -> str:
     return f"# {steps}; {cost}\n" + " \\\n    ".join(" ".join(shlex.join(words).splitlines()) for words in lines)
 
 
-def model_index(runs: Sequence[Run], dataset_names: dict[str | None, str]) -> list[EvalResult]:
+def model_index(runs: Sequence[Run], datasets: dict[str | None, Dataset]) -> list[EvalResult]:
     results: dict[tuple[object, ...], EvalResult] = {}
     for record in (record for run in runs for record in run):
         attack, doubt = f"{suite_title(record.attacks)}, {record.threat}", ", with warnings" * bool(record.warnings)
@@ -87,12 +96,12 @@ def model_index(runs: Sequence[Run], dataset_names: dict[str | None, str]) -> li
                 f"Robust accuracy ({attack}, {record.num_samples} images{doubt})",
             ): record.robust_accuracy,
         }
-        dataset = dataset_names[record.dataset]
+        dataset = datasets[record.dataset]
         for (kind, name), value in scores.items():
             results[dataset, record.split, name] = EvalResult(
                 task_type="image-classification",
-                dataset_type=dataset,
-                dataset_name=dataset,
+                dataset_type=dataset.id,
+                dataset_name=dataset.name,
                 dataset_split=record.split,
                 metric_type=kind,
                 metric_name=name,

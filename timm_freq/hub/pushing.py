@@ -25,7 +25,7 @@ class Pushed(NamedTuple):
 
 
 def push(model: str | nn.Module, repo_id: str, *, public: bool = False, **export_args: Any) -> Pushed:
-    """`export` the model, and make that the content of the repository OWNER/NAME in one commit.
+    """`export` the model, and commit that to the repository OWNER/NAME in place of any earlier model.
 
     The repository is private unless `public` is set. The token is that of `hf auth login`, or `HF_TOKEN`.
     """

@@ -138,6 +138,7 @@ def build_strictly(
         raise InputError(f"the weights in {cfg.file} are truncated or not a safetensors file ({error})") from None
     # Exports then name every argument, so they rebuild the same network whatever the defaults become.
     update_model_args(model, **kwargs)
+    model.loaded_weights = pretrained  # type: ignore[assignment]  # The cfg tells of them either way.
     return model
 
 

@@ -71,6 +71,7 @@ def save_folder(
     data_config: dict[str, Any] | None = None,
     dtype: torch.dtype = torch.float32,
     cfg_entries: dict[str, Any] | None = None,
+    config_entries: dict[str, Any] | None = None,
 ) -> None:
     """Write `config.json` and `model.safetensors`, which `timm.create_model("local-dir:...")` loads."""
     if seen and len(seen.trained):  # First, so that the weights are never there without it.
@@ -83,6 +84,7 @@ def save_folder(
         key: value for key, value in portable.pretrained_cfg.items() if key not in ("tag", "description", "label_names")
     } | (cfg_entries or {})
     extra: dict[str, Any] = {"label_names": list(label_names)} if label_names else {}
+    extra |= config_entries or {}
     if provenance:
         key = CONFIG_KEY if isinstance(provenance, Provenance) else IMPORT_KEY
         extra[key] = {"format_version": FORMAT_VERSION, **asdict(provenance)}

@@ -47,18 +47,18 @@ def _glp_cfg(backbone: str) -> dict[str, Any]:
 
 
 def _caltech_cfg(name: str) -> dict[str, Any]:
-    description = f"timm's {BACKBONES[name]}, frozen, with a global stream and a head for Caltech101. It is not robust."
+    description = f"timm's {BACKBONES[name]}, frozen, with a global stream and a head for Caltech101."
     return _glp_cfg(BACKBONES[name]) | weights.cfg_fields(f"{name}.{_CALTECH}") | {"description": description}
 
 
 default_cfgs = generate_default_cfgs(
     {
         f"gas_net.{_CALTECH}": _gas_cfg(
-            description="The global stream alone, for Caltech101. These weights are not robust.",
+            description="The global stream alone, for Caltech101.",
             **weights.cfg_fields(f"gas_net.{_CALTECH}"),
         ),
         "gas_net.shapes": _gas_cfg(
-            description="Circle or square, by the global shape. These weights are not robust.",
+            description="Circle or square, by the global shape.",
             **weights.cfg_fields("gas_net.shapes"),
         ),
         f"glp_resnet18.{_CALTECH}": _caltech_cfg("glp_resnet18"),

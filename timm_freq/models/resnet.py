@@ -78,7 +78,7 @@ class FPCMResNet(ResNet):
                 stage[index] = WideBlock(*shape, activation, drop_path, raw_shortcut=raw_shortcut, **placement)
         if final_norm:
             stages[-1].add_module("norm", nn.BatchNorm2d(self.num_features, **placement))
-            stages[-1].add_module("act", activation(inplace=True))
+            stages[-1].add_module("act", activation())  # Checkpointing needs its input again.
 
     def group_matcher(self, coarse: bool = False) -> dict[str, Any]:
         groups = stage_groups(r"^conv1|^bn1", coarse)

@@ -25,7 +25,7 @@ def stream_config(
     if len(earlier.trained):  # A new stream would not hold out the same images as this run.
         raise InputError(f"{config.model} has a trained stream; keep it with --stream-recipe ''")
     folder = folder.resolve() if folder.name in ("", "..") else folder
-    inherited = (*_INHERITED, *(() if config.amp is None else ("amp", "amp_dtype")))
+    inherited = (*_INHERITED, "amp") if config.amp is False else _INHERITED
     first = load_config(config.stream_recipe, {name: getattr(config, name) for name in inherited})
     if first.stream_recipe:
         raise InputError(f"the recipe {config.stream_recipe} has a stream_recipe of its own")
