@@ -12,6 +12,7 @@ from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
 
 from timm_freq.adversarial.pixel_model import PixelModel, eval_mode
+from timm_freq.adversarial.winograd import Convolution, fast_convolutions, suits
 
 _NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm, BatchNormAct2d)  # These very types: a subclass may compute anything.
 _PAIRS: WeakKeyDictionary[nn.Module, list[tuple[Any, Any]]] = WeakKeyDictionary()
@@ -21,7 +22,7 @@ _PAIRS: WeakKeyDictionary[nn.Module, list[tuple[Any, Any]]] = WeakKeyDictionary(
 def folded(model: PixelModel, images: Tensor) -> Iterator[None]:
     """Put `model` in eval mode, with each batch norm folded into the convolution that feeds it, and cast once.
 
-    The function stays the same up to rounding. Gradients reach the pixels, and not those layers' weights.
+    The function stays the same up to rounding. Gradients reach the pixels, and not the convolutions' weights.
     """
     with eval_mode(model), ExitStack() as undo:
         if model.model._compiled_call_impl is None:  # A compiler does its own fusing, and would start again.
@@ -29,11 +30,13 @@ def folded(model: PixelModel, images: Tensor) -> Iterator[None]:
                 _PAIRS[model] = _find_pairs(model, images[:1])
             for conv, norm in (pair for pair in _PAIRS[model] if "forward" not in vars(pair[0])):
                 weight, bias = _fold(conv, norm, model.amp_dtype or conv.weight.dtype)
-                conv.forward = partial(conv._conv_forward, weight=weight, bias=bias)
+                direct = partial(conv._conv_forward, weight=weight, bias=bias)
+                conv.forward = Convolution(weight, bias) if suits(model, conv) else direct
                 norm.forward = norm.act.forward if isinstance(norm, BatchNormAct2d) else nn.Identity().forward
                 undo.callback(delattr, conv, "forward")
                 undo.callback(delattr, norm, "forward")
-        yield
+        with fast_convolutions(model, frozen=True):
+            yield
 
 
 @torch.no_grad()

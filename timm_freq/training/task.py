@@ -9,7 +9,7 @@ from timm.task import ClassificationTask
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from timm_freq.adversarial import NFGSM, Attack, Objective, PixelModel, folded, perturb_weights
+from timm_freq.adversarial import NFGSM, Attack, Objective, PixelModel, fast_convolutions, folded, perturb_weights
 from timm_freq.training.las import LAS
 
 
@@ -72,8 +72,10 @@ class AdversarialTask(ClassificationTask):
         adversarial, logs = self._examples(input, target)
         if self.awp_gamma and step >= self.awp_warmup_steps:
             loss_and_logits = partial(self.objective, self.pixel_model, input, adversarial, target)
-            self._restore = perturb_weights(self.pixel_model, loss_and_logits, self.awp_gamma)
-        loss, output = self._loss(input, adversarial, target)
+            with fast_convolutions(self.pixel_model):
+                self._restore = perturb_weights(self.pixel_model, loss_and_logits, self.awp_gamma)
+        with fast_convolutions(self.pixel_model):
+            loss, output = self._loss(input, adversarial, target)
         return {"loss": loss, "output": output, **logs}
 
     def restore_weights(self) -> None:
@@ -99,5 +101,5 @@ class AdversarialTask(ClassificationTask):
             logs = {f"las_{name}": values.float().mean() for name, values in strategy._asdict().items()}
             return attack.examples(model, images, labels, strategy), logs
         # Each attack keeps its authors' mode: batch statistics for N-FGSM, running ones for the others.
-        with nullcontext() if isinstance(attack, NFGSM) else folded(model, images):
+        with fast_convolutions(model, frozen=True) if isinstance(attack, NFGSM) else folded(model, images):
             return attack(model, images, self.objective.attack_targets(model, images, labels)), {}
