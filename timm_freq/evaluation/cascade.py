@@ -47,8 +47,8 @@ def evaluate(
         loader: Batches of pixels (B, C, H, W) in [0, 1], and labels (B,) that index the model's outputs.
         eps: The budget in pixel units. It defaults to 8/255 for Linf.
         norm: "linf" or "l2".
-        attack: "fgsm", "pgd" (20 steps), "apgd" (APGD-CE, then targeted APGD), "screen" (the same two, searching in
-            bf16) or "autoattack" (the standard suite).
+        attack: "fgsm", "pgd" (20 steps), "apgd" (APGD-CE, then targeted APGD), "screen" (the same two, with three
+            targets and a search in bf16) or "autoattack" (the standard suite).
         restarts: PGD's random starts. An image must survive them all.
         seed: Seeds the attacks. The caller's random state is kept.
         checks: Look for masked gradients on a few images, and put the findings in `warnings`.

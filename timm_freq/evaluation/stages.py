@@ -18,6 +18,7 @@ from timm_freq.evaluation.early_exit import exit_early
 AttackName = Literal["fgsm", "pgd", "screen", "apgd", "autoattack"]
 
 PGD_STEPS = 20
+_SCREEN_TARGETS = 3  # Few images fall only to a less likely class (Gao et al., 2022).
 SUITES = {
     "fgsm": ["fgsm"],
     "pgd": [f"pgd-{PGD_STEPS}"],
@@ -31,7 +32,8 @@ SUITES = {
 class Stage:
     """One attack. All but FGSM and PGD are AutoAttack's reference implementation, at its standard budget.
 
-    A `screen` stage is the APGD of the same ending, searching in bf16 where that is fast, with hits checked in fp32.
+    A `screen` stage is the APGD of the same ending with fewer targets. It searches a folded copy, in bf16 where that
+    is fast, and checks its hits on the model itself.
     """
 
     name: str
@@ -40,14 +42,13 @@ class Stage:
 
     @property
     def targets(self) -> int:
-        return min(9, self.num_classes - 1)
+        return min(_SCREEN_TARGETS if self.name.startswith("screen") else 9, self.num_classes - 1)
 
     @property
     def cost(self) -> int:
         """Forward-and-backward passes spent on an image that survives. A forward pass alone counts as half."""
         costs = {"apgd-ce": 102, "apgd-t": 102 * self.targets, "fab-t": 152 * self.targets, "square": 2500}
-        costs |= {"screen-ce": 51, "screen-t": 51 * self.targets}
-        return costs.get(self.name, 2 if self.name == "fgsm" else PGD_STEPS + 1)
+        return costs.get(self.name.replace("screen", "apgd"), 2 if self.name == "fgsm" else PGD_STEPS + 1)
 
     def run(self, model: PixelModel, images: Tensor, labels: Tensor, seed: int) -> tuple[Tensor, list[str]]:
         """Return the candidate adversarial images, and the attack's own warnings."""
