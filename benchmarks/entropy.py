@@ -1,32 +1,15 @@
-"""What the global stream costs beside its backbone, and how much entropy its quick search gives up."""
+"""How much entropy the global stream's quick search gives up."""
 
 import argparse
 import statistics
-import time
 
 import timm
 import torch
 from timm.data import resolve_input_data_config
-from torch import Tensor, nn
+from torch import Tensor
 
 from timm_freq.data import open_collection, pixel_transform, stratified_order
 from timm_freq.layers import RADII, EntropyFilter
-from timm_freq.runtime import describe_hardware, keep_freed_memory
-
-
-def seconds(model: nn.Module, x: Tensor) -> float:
-    started = time.perf_counter()
-    model(x)
-    return time.perf_counter() - started
-
-
-def compare_speed(backbone: str, batch_size: int, rounds: int) -> None:
-    """The two models take turns, so that a change in the machine's speed meets both."""
-    models = [timm.create_model(name).eval() for name in (backbone, f"glp_{backbone}")]
-    x = torch.rand(batch_size, *resolve_input_data_config(models[1])["input_size"])
-    times = [[seconds(model, x) for model in models] for _ in range(rounds + 1)][1:]
-    plain, both = (1000 * statistics.median(column) / batch_size for column in zip(*times, strict=True))
-    print(f"{backbone}: {plain:.1f} ms an image, {both:.1f} with the global stream: {both / plain:.2f} times")
 
 
 def full_size_entropies(pixels: Tensor) -> Tensor:
@@ -59,13 +42,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_dir", help="a folder of class folders of photos")
     parser.add_argument("--num-samples", type=int, default=200)
-    parser.add_argument("-b", "--batch-size", type=int, default=8)
-    parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
-    keep_freed_memory()
-    print(describe_hardware(torch.device("cpu")))
-    for backbone in ("resnet18", "inception_v3"):
-        compare_speed(backbone, args.batch_size, args.rounds)
     compare_entropy(args.data_dir, args.num_samples)
 
 

@@ -17,7 +17,7 @@ PEERS = ("peers.torchattacks", "peers.foolbox", "peers.art")
 GROUPS = {
     "fpcm": ("ours.fpcm_layers", "plain.fpcm_layers"),
     "step": ("ours.step", "ours.twin_step"),
-    "pgd": ("ours.pgd", "ours.twin_pgd", "plain.pgd_bfloat16", "ours.matrix_product"),
+    "pgd": ("ours.pgd", "ours.twin_pgd", "plain.pgd", "ours.matrix_product"),
     "trades_awp": ("ours.trades_awp", "plain.trades_awp"),
     "las": ("ours.las", "plain.las"),
     "glp": ("ours.glp_resnet18", "ours.resnet18", "ours.glp_inception_v3", "ours.inception_v3"),

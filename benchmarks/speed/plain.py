@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from benchmarks.speed.common import BATCH, EPS, MAPS, SGD, STEP, Run, first_images, network, repeated, through_maps
+from timm_freq.adversarial.precision import has_native_bfloat16
 
 
 def _fft_fpcm(gate: nn.Module, x: Tensor) -> Tensor:
@@ -46,12 +47,13 @@ def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
     optimizer.step()
 
 
-def pgd_bfloat16() -> Run:
+def pgd() -> Run:
+    """In channels_last and, where it is native, bfloat16. Emulating that would be no contest."""
     model, (x, y) = network().to(memory_format=torch.channels_last), first_images("train", BATCH)
     x, optimizer = x.to(memory_format=torch.channels_last), torch.optim.SGD(model.parameters(), **SGD)
 
     def loss(images: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_native_bfloat16(x.device)):
             return F.cross_entropy(model(images), y)
 
     def work() -> None:

@@ -22,7 +22,7 @@ ROWS = (
     Row("6 plain training steps", "The twin", "step", "ours.step", "ours.twin_step", "fast / fast", 1.05, False),
     Row("PGD-10 step", "The twin", "pgd", "ours.pgd", "ours.twin_pgd", "fast / fast", None, False),
     Row("PGD-10 step", "The fastest peer", "pgd", "ours.pgd", "peers.fastest", "fast / fp32", 2.5),
-    Row("PGD-10 step", "A channels_last loop", "pgd", "ours.pgd", "plain.pgd_bfloat16", "fast / bf16", 1.2),
+    Row("PGD-10 step", "A channels_last loop", "pgd", "ours.pgd", "plain.pgd", "fast / fast", 1.2),
     Row("TRADES-AWP step", "A transcription", "trades_awp", "ours.trades_awp", "plain.trades_awp", "fast / fp32", 2.5),
     Row("LAS step", "A transcription", "las", "ours.las", "plain.las", "fast / fp32", 2.5),
     Row("`--attack apgd`", "pyautoattack", "apgd", "ours.apgd", "peers.apgd", "fp32 / fp32", 1),
@@ -84,8 +84,9 @@ def render(results: dict[str, Any]) -> str:
         rate, limit = _PGD_STEP_FLOP / step / 1e9, _MATRIX_FLOP / product / 1e9
         trial = ", ".join(f"{name.removeprefix('peers.')} {seconds:.1f} s" for name, seconds in pgd["trial"].items())
         lines += [
-            f"- The PGD-10 step trains {128 / step:.1f} images/s. That is {rate:.0f} GFLOP/s, or {rate / limit:.0%} of "
-            f"the {limit:.0f} that a large {results['setup']['precision']} matrix product reaches.",
+            f"- The PGD-10 step trains {128 / step:.1f} images/s. Counted as direct convolutions, that is "
+            f"{rate:.0f} GFLOP/s, or {rate / limit:.0%} of the {limit:.0f} that a large "
+            f"{results['setup']['precision']} matrix product reaches.",
             f"- One step of each peer: {trial}.",
         ]
     for group in ("apgd", "autoattack"):
