@@ -51,7 +51,7 @@ def apgd_ce(model: PixelModel, eps: float, images: Tensor, labels: Tensor) -> Te
 
 
 def square(model: PixelModel, eps: float, images: Tensor, labels: Tensor) -> Tensor:
-    attack = SquareAttack(model, n_queries=QUERIES, eps=eps, resc_schedule=False, seed=0, device=images.device)
+    attack = SquareAttack(model, n_queries=QUERIES, eps=eps, resc_schedule=True, seed=0, device=images.device)
     examples: Tensor = attack.perturb(images, labels)
     return examples
 
@@ -121,12 +121,12 @@ def run(model: PixelModel, test: ImageSet, scores: Scores, backbone: PixelModel 
         return scores.once([f"{name} {eps}"], measure)[0]
 
     scores.once([f"fgsm {eps}" for eps in BUDGETS], lambda: torch.cat([*fgsm_curve(model, images, labels)], 1) & clean)
-    standing = clean
+    standing, left_by_pgd = clean, {}
     for eps in BUDGETS:  # An image that falls at one budget has fallen at all above it.
         attack = partial(paper_pgd(eps).until_fooled, model)
         for seed in range(1, SEEDS) if eps == SMALL else ():
             survivors(f"pgd seed {seed}", eps, attack, standing, seed)
-        standing = survivors("pgd", eps, attack, standing)
+        standing = left_by_pgd[eps] = survivors("pgd", eps, attack, standing)
 
     for eps in BUDGETS[:2]:  # Above these, PGD alone leaves next to nothing.
         attacks: dict[str, Attack] = {"apgd-ce": partial(apgd_ce, model, eps)}
@@ -134,7 +134,7 @@ def run(model: PixelModel, test: ImageSet, scores: Scores, backbone: PixelModel 
             attacks |= {"pinned": partial(pinned_pgd, model, eps), "transfer": partial(paper_pgd(eps), backbone)}
         left = torch.stack([survivors(name, eps, each, clean[:FEW]) for name, each in attacks.items()]).all(0)
         if slow and eps == BUDGETS[0]:
-            survivors("square after gradients", eps, partial(square, model, eps), left)
+            survivors("square after gradients", eps, partial(square, model, eps), left & left_by_pgd[eps][:FEW])
     if backbone:
         survivors("square", LARGE, partial(square, model, LARGE), clean[:FEW])
 

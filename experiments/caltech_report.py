@@ -57,8 +57,8 @@ def tables() -> list[str]:
         for name, title in MODELS.items()
         for found in [masks(name)]
     ]
-    scores = {"top-1": "Clean top-1"} | {
-        f"{a} {eps}": f"{a.upper()} at {eps}" for a in ("fgsm", "pgd") for eps in BUDGETS[:2]
+    scores = {"top-1": "Clean top-1, all images"} | {
+        f"{a} {eps}": f"{a.upper()} at {eps}, 202 images" for a in ("fgsm", "pgd") for eps in BUDGETS[:2]
     }
     gains = [[title, *(gain(backbone, score) for backbone in BACKBONES)] for score, title in scores.items()]
 

@@ -24,10 +24,18 @@ ROWS = (
     Row("PGD-10 step", "The fastest peer", "pgd", "ours.pgd", "peers.fastest", "fast / fp32", 2.5),
     Row("PGD-10 step", "A channels_last loop", "pgd", "ours.pgd", "plain.pgd", "fast / fast", 1.2),
     Row("TRADES-AWP step", "A transcription", "trades_awp", "ours.trades_awp", "plain.trades_awp", "fast / fp32", 2.5),
-    Row("LAS step", "A transcription", "las", "ours.las", "plain.las", "fast / fp32", 2.5),
+    Row("LAS step between policy updates", "A transcription", "las", "ours.las", "plain.las", "fast / fp32", 2.5),
     Row("`--attack apgd`", "pyautoattack", "apgd", "ours.apgd", "peers.apgd", "fp32 / fp32", 1),
     Row("`--attack autoattack`", "pyautoattack", "autoattack", "ours.autoattack", "peers.autoattack", "fp32 / fp32", 1),
-    Row("`--attack screen`", "Its two APGDs", "apgd", "ours.screen", "peers.apgd", "fast / fp32", 2.5),
+    Row(
+        "`--attack screen`, 3 targets",
+        "Its two APGDs, 9 targets",
+        "apgd",
+        "ours.screen",
+        "peers.apgd",
+        "fast / fp32",
+        2.5,
+    ),
     Row(
         "`glp_resnet18`, 80 images",
         "Its backbone",
@@ -64,6 +72,7 @@ def _line(row: Row, results: dict[str, Any]) -> str:
         met = ratio >= row.target if row.faster else ratio <= row.target
         target = f"{'≥' if row.faster else '≤'} {row.target:g}, {'met' if met else '**missed**'}"
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}" + ("" if len(ratios) == 5 else f"; {len(ratios)} rounds")
+    spread = "one round" if len(ratios) == 1 else spread
     cells = (
         row.work,
         row.against,

@@ -61,6 +61,16 @@ def test_folding_keeps_the_function_and_leaves_no_trace(name):
         assert all(module.training and "forward" not in vars(module) for module in model.modules())
 
 
+def test_folding_follows_a_model_whose_layers_are_replaced():
+    model, x = PixelModel(narrow_resnet()), torch.rand(2, 3, 32, 32)
+    model(x)  # Moves the running statistics.
+    for _ in range(2):
+        expected = model.eval()(x)
+        with folded(model, x):
+            torch.testing.assert_close(model(x), expected)
+        timm.utils.freeze(model.model, ["layer1", "layer2"])
+
+
 def test_folding_in_bfloat16_points_the_attack_no_worse_than_autocast_does():
     model, x = PixelModel(timm.create_model("fpcm_resnet18", pretrained=True)).eval(), torch.rand(4, 3, 32, 32)
     exact = logits_and_gradient(model, x)[1].sign()

@@ -37,13 +37,13 @@ def test_values_and_gradients_are_those_of_a_float64_convolution(seed):
     draw = random.Random(seed)
     torch.manual_seed(seed)
     batch, inputs, outputs, height, width = (draw.randint(1, most) for most in (9, 20, 20, 14, 14))
-    layout = draw.choice([torch.contiguous_format, torch.channels_last])
-    x = torch.randn(batch, inputs, height, width).to(memory_format=layout)
+    x = torch.randn(batch, height, width, inputs).permute(0, 3, 1, 2)
     leaves = [each.requires_grad_() for each in (x, torch.randn(outputs, inputs, 3, 3), torch.randn(outputs))]
     x, weight, bias = leaves
     ours = winograd.Convolution(weight, bias)(x)
     theirs = F.conv2d(x.double(), weight.double(), bias.double(), padding=1)
     grad = torch.randn(theirs.shape)
+    assert ours.grad_fn.name() == "_ConvolveBackward"
     assert distance(ours, theirs) < 1e-5
     for found, expected in zip(*(torch.autograd.grad(y, leaves, grad) for y in (ours, theirs)), strict=True):
         assert distance(found, expected) < 1e-5
@@ -58,12 +58,17 @@ def test_other_convolutions_are_left_alone(options):
         prune.random_unstructured(conv, "weight", 0.5)
     model = PixelModel(conv, (0,), (1,))
     with winograd.fast_convolutions(model):
-        assert not uses_the_method(lambda: model(torch.rand(2, 4, 8, 8)))
+        assert not uses_the_method(lambda: model(torch.rand(2, 4, 8, 8).to(memory_format=torch.channels_last)))
+
+
+def test_a_contiguous_map_stays_so_for_networks_that_flatten_it_with_view():
+    assert winograd.Convolution(torch.rand(8, 8, 3, 3), None)(torch.rand(2, 8, 8, 8)).is_contiguous()
 
 
 @pytest.mark.parametrize("options", [{"channels": (8, 8, 16, 16)}, {"depth": 10, "width": 1}])
 def test_an_attack_gets_the_plain_models_gradient(options):
     model = PixelModel(timm.create_model("fpcm_wrn28_10" if "depth" in options else "fpcm_resnet18", **options)).eval()
+    model.to(memory_format=torch.channels_last)
     x = torch.rand(3, 3, 18, 22, requires_grad=True)
     (expected,) = torch.autograd.grad(model(x).square().sum(), x)
     with folded(model, x):
@@ -87,7 +92,7 @@ def test_a_training_step_gets_the_plain_gradients(settings, checkpointing, monke
     batch, gradients = (torch.rand(6, 3, 16, 16), torch.arange(6)), []
     for fast in (True, False):
         monkeypatch.setattr(winograd, "has_slow_convolutions", lambda device, fast=fast: fast)
-        model = PixelModel(copy.deepcopy(start))
+        model = PixelModel(copy.deepcopy(start).to(memory_format=torch.channels_last))
         updater = Updater(TrainConfig(**settings), model, 10, World(torch.device("cpu")))
         torch.manual_seed(0)
         assert uses_the_method(lambda updater=updater: updater.update([batch], 1)) == fast

@@ -15,7 +15,7 @@ from timm_freq.adversarial.pixel_model import PixelModel, eval_mode
 from timm_freq.adversarial.winograd import Convolution, fast_convolutions, suits
 
 _NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm, BatchNormAct2d)  # These very types: a subclass may compute anything.
-_PAIRS: WeakKeyDictionary[nn.Module, list[tuple[Any, Any]]] = WeakKeyDictionary()
+_PAIRS: WeakKeyDictionary[nn.Module, tuple[list[nn.Module], list[tuple[Any, Any]]]] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -26,9 +26,10 @@ def folded(model: PixelModel, images: Tensor) -> Iterator[None]:
     """
     with eval_mode(model), ExitStack() as undo:
         if model.model._compiled_call_impl is None:  # A compiler does its own fusing, and would start again.
-            if model not in _PAIRS:
-                _PAIRS[model] = _find_pairs(model, images[:1])
-            for conv, norm in (pair for pair in _PAIRS[model] if "forward" not in vars(pair[0])):
+            modules = list(model.model.modules())
+            if model not in _PAIRS or _PAIRS[model][0] != modules:  # Freezing, for one, replaces batch norms.
+                _PAIRS[model] = modules, _find_pairs(model, images[:1])
+            for conv, norm in (pair for pair in _PAIRS[model][1] if "forward" not in vars(pair[0])):
                 weight, bias = _fold(conv, norm, model.amp_dtype or conv.weight.dtype)
                 direct = partial(conv._conv_forward, weight=weight, bias=bias)
                 conv.forward = Convolution(weight, bias) if suits(model, conv) else direct

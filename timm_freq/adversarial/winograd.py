@@ -57,7 +57,7 @@ def suits(model: PixelModel, conv: nn.Conv2d) -> bool:
 
 
 class Convolution:
-    """`F.conv2d(x, weight, bias, padding=1)`, for a 3x3 `weight` that does not change."""
+    """`F.conv2d(x, weight, bias, padding=1)`, for a 3x3 `weight` that does not change. Only channels_last is faster."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         self.weight, self.bias = weight, bias
@@ -66,7 +66,7 @@ class Convolution:
         height, width = input.shape[-2:]
         tiles = _tiles(height, width)
         pays = input.ndim == 4 and len(input) * tiles >= _FEWEST_TILES and height * width >= _LEAST_FILL * 16 * tiles
-        if not pays or torch.is_autocast_enabled("cpu"):
+        if not pays or input.stride(1) != 1 or torch.is_autocast_enabled("cpu"):
             return F.conv2d(input, self.weight, self.bias, padding=1)
         output: Tensor = _Convolve.apply(input, self._kernels, self.bias)
         return output

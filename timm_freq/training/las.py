@@ -15,6 +15,7 @@ from timm_freq.adversarial import (
     StrategyPolicy,
     Threat,
     eval_mode,
+    fast_convolutions,
     folded,
     hard_labels,
     scaled_gradients,
@@ -52,9 +53,10 @@ class LAS:
         ahead = copy.deepcopy(model)
         optimizer = self.make_optimizer(ahead.model)
         weights = [weight for weight in ahead.parameters() if weight.requires_grad]
-        gradients, loss, _ = scaled_gradients(
-            ahead, lambda: self.objective(ahead, images, adversarial, labels), weights
-        )
+        with fast_convolutions(ahead):
+            gradients, loss, _ = scaled_gradients(
+                ahead, lambda: self.objective(ahead, images, adversarial, labels), weights
+            )
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.grad = gradient
         optimizer.step()
