@@ -126,7 +126,7 @@ def test_the_shapes_model_names_the_large_shape_as_the_manual_says():
     answers = PixelModel(model)(torch.stack([transform(image) for image in images]) / 255).argmax(1)
     assert (answers == torch.tensor(large)).sum() >= 90
 
-    page = (ROOT / "docs/glp.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/glp-experiments.md").read_text(encoding="utf-8")
     for path in (ROOT / "hub/gas_net.shapes/navon.json", *(ROOT / "experiments/navon_results").glob("*.json")):
         record = json.loads(path.read_bytes())
         for accuracy in (record["global_accuracy"], record["local_accuracy"]):
