@@ -6,7 +6,7 @@ stream_recipe: gas
 head_only: true
 attack: none
 drop: 0.2
-smoothing: 0.1  # Without it the head overfits the global features, and ends below its backbone.
+smoothing: 0.1  # Without it the head overfits the global features.
 
 epochs: 20
 opt: adamw
