@@ -1,6 +1,6 @@
 dataset_name: CIFAR-10
 notes: |
-  `python train.py -c resnet18_nfgsm_c10 --data-dir DIR` repeats the run: 15 epochs with images growing from 16 to 32 px,
+  `python train.py -c resnet18_nfgsm_c10 --amp --data-dir DIR` repeats the run: 15 epochs with images growing from 16 to 32 px,
   Muon, a weight average and bf16, on 49,000 of CIFAR-10's training images (Krizhevsky, Nair and Hinton) and nothing
   else. Its steps took about 83 minutes on two threads of an AMD EPYC (Zen 5). The logged times include about ten
   minutes of pauses.
