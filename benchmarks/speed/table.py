@@ -76,7 +76,7 @@ def _line(row: Row, results: dict[str, Any]) -> str:
     cells = (
         row.work,
         row.against,
-        " / ".join(f"{median(run['seconds'] for run in side):#.3g}".rstrip(".") for side in sides),
+        " / ".join(f"{median(run['seconds'] for run in side):.4g}" for side in sides),
         f"{ratio:.2f}× {'as fast' if row.faster else 'the time'} ({spread})",  # noqa: RUF001
         target,
         row.precisions.replace("fast", results["setup"]["precision"]),
