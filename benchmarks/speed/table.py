@@ -71,8 +71,8 @@ def _line(row: Row, results: dict[str, Any]) -> str:
     if row.target:
         met = ratio >= row.target if row.faster else ratio <= row.target
         target = f"{'≥' if row.faster else '≤'} {row.target:g}, {'met' if met else '**missed**'}"
-    spread = f"{min(ratios):.2f} to {max(ratios):.2f}" + ("" if len(ratios) == 5 else f"; {len(ratios)} rounds")
-    spread = "one round" if len(ratios) == 1 else spread
+    rounds = "" if len(ratios) == 5 else f"; {len(ratios)} rounds"
+    spread = "one round" if len(ratios) == 1 else f"{min(ratios):.2f} to {max(ratios):.2f}{rounds}"
     cells = (
         row.work,
         row.against,

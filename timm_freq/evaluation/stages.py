@@ -18,7 +18,7 @@ from timm_freq.evaluation.early_exit import exit_early
 AttackName = Literal["fgsm", "pgd", "screen", "apgd", "autoattack"]
 
 PGD_STEPS = 20
-_SCREEN_TARGETS = 3  # Few images fall only to a less likely class (Gao et al., 2022).
+_SCREEN_TARGETS = 3  # Few images fall only to a less likely class; docs/performance.md has the check.
 SUITES = {
     "fgsm": ["fgsm"],
     "pgd": [f"pgd-{PGD_STEPS}"],
