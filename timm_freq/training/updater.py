@@ -13,6 +13,7 @@ from timm_freq.adversarial import PixelModel, hard_labels
 from timm_freq.errors import InputError
 from timm_freq.training.config import TrainConfig
 from timm_freq.training.method import create_task
+from timm_freq.training.muon import without_emulation
 from timm_freq.training.world import World
 
 
@@ -106,7 +107,8 @@ class Updater:
     def _create_optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
         config = self.config
         options = {"layer_decay": config.layer_decay, **config.opt_kwargs}
-        return create_optimizer_v2(model, config.opt, config.lr, config.weight_decay, config.momentum, **options)
+        optimizer = create_optimizer_v2(model, config.opt, config.lr, config.weight_decay, config.momentum, **options)
+        return without_emulation(optimizer, self.world.device)
 
     def _fresh_optimizer(self, copy: nn.Module) -> torch.optim.Optimizer:
         """For a copy of the model, at the current learning rates."""
