@@ -41,6 +41,8 @@ def test_a_recipe_reads_as_people_write_it_and_overrides_win(encoding, tmp_path)
         ("{attack: none, objective: trades}", "TRADES"),
         ("{attack: none, objective: mart}", "MART"),
         ("{attack: fgsm, objective: trades}", "no gradient"),
+        ("{epochs: 2, eps_warmup_epochs: 2}", "none would train at the full eps"),
+        ("{attack: las, eps_warmup_epochs: 1}", "LAS draws its own budgets"),
         ("{awp: true, epochs: 5, awp_warmup_epochs: 10}", "never start"),
         ("las_eps: [4, 8]", "4/255"),
         ("{epochs: 2, epoch_sizes: [16, 16]}", "full size"),

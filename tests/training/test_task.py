@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.support import narrow_resnet
+from tests.support import interior_images, linear_model, narrow_resnet
 from timm_freq import PixelModel
 from timm_freq.adversarial import TRADES, Objective
 from timm_freq.training import AdversarialTask, TrainConfig
@@ -58,3 +58,17 @@ def test_trades_reduces_to_clean_cross_entropy(eps, weight):
     attack = TrainConfig(objective="trades", eps=eps, attack_steps=1).make_attack()
     loss = AdversarialTask(model, attack, TRADES(weight=weight))(images, labels)["loss"]
     torch.testing.assert_close(loss, F.cross_entropy(model(images), labels))
+
+
+@pytest.mark.parametrize("settings", [{"attack": "fgsm"}, {"attack": "n-fgsm"}, {}, {"attack_step_size": 0.002}])
+@pytest.mark.parametrize(("step", "share"), [(0, 0.25), (2, 0.75), (3, 1), (9, 1)])
+def test_a_rising_budget_is_the_same_attack_at_a_smaller_eps(settings, step, share):
+    model, images, labels = linear_model(3), interior_images(6), torch.arange(6) % 3
+    smaller = settings | {key: share * settings[key] for key in settings.keys() & {"attack_step_size"}}
+    rising = AdversarialTask(model, TrainConfig(eps=0.04, **settings).make_attack(), Objective(), eps_warmup_steps=4)
+    fixed = AdversarialTask(model, TrainConfig(eps=0.04 * share, **smaller).make_attack(), Objective())
+    outputs = []
+    for task in (rising, fixed):
+        torch.manual_seed(0)
+        outputs.append(task(images, labels, step)["output"])
+    torch.testing.assert_close(*outputs)

@@ -55,6 +55,8 @@ def _refuse_idle_flags(config: TrainConfig, given: Iterable[str]) -> None:
         "trades_": (config.objective == "trades", "--objective trades"),
         "mart_": (config.objective == "mart", "--objective mart"),
         "model_ema_": (config.model_ema, "--model-ema"),
+        "relative_lr": (config.lr is None, "an empty lr; the recipe or --lr sets one"),
+        "eps_warmup_": (config.attack != "none", "an --attack"),
         "attack_steps": (config.attack == "pgd", "--attack pgd"),
         "attack_noise": (config.attack == "n-fgsm", "--attack n-fgsm"),
         "attack_step_size": (config.attack not in ("none", "las"), "--attack fgsm, n-fgsm or pgd"),

@@ -65,6 +65,7 @@ class TrainConfig:
     objective: Literal["ce", "trades", "mart"] = _option("ce", "what is minimised")
     norm: Norm = _option("linf", "the threat's norm")
     eps: Budget | None = _option(None, "the budget, in [0, 1] pixel units (linf default: 8/255, or 4/255 above 64 px)")
+    eps_warmup_epochs: float = _option(0.0, "epochs over which the training budget rises from 0 to eps", low=0)
     attack_steps: int = _option(10, "PGD's steps", low=1)
     attack_step_size: Budget | None = _option(None, "the attack's step (default: follows from eps)")
     attack_noise: float = _option(2.0, "N-FGSM's noise, in multiples of eps", low=0)
@@ -93,6 +94,7 @@ class TrainConfig:
     opt: str = _option("sgd", "a timm optimiser")
     opt_kwargs: dict[str, Any] = _option({}, "optimiser arguments, as KEY=VALUE")
     lr: float | None = _option(None, "peak rate (default: 0.1 for SGD, or 0.01 to fine-tune; else 0.001)", low=0)
+    relative_lr: float | None = _option(None, "without --lr, the rate over the first weights' RMS", low=0, high=1)
     layer_decay: float | None = _option(
         None, "factor of the learning rate from a layer to the one before", low=0, high=1
     )
@@ -160,6 +162,10 @@ class TrainConfig:
             raise InputError("TRADES' attack has no gradient at the clean image, where FGSM starts; use n-fgsm or pgd")
         if self.awp and self.awp_warmup_epochs >= self.epochs:
             raise InputError(f"awp_warmup_epochs covers all {self.epochs} epochs, so AWP would never start")
+        if self.eps_warmup_epochs >= self.epochs:
+            raise InputError(f"eps_warmup_epochs covers all {self.epochs} epochs, so none would train at the full eps")
+        if self.eps_warmup_epochs and self.attack == "las":
+            raise InputError("LAS draws its own budgets, so it cannot use eps_warmup_epochs")
         for length in (*self.las_eps, *self.las_step_sizes):
             Threat(norm=self.norm, eps=length)  # Refuses lengths in 255ths.
         if len(self.epoch_sizes) >= self.epochs:

@@ -3,11 +3,27 @@
 from dataclasses import replace
 from typing import Any
 
+from torch import nn
+
 from timm_freq.data import SMALL_SIDE
 from timm_freq.models import Imported, Provenance
 from timm_freq.training.config import TrainConfig
 
 _SGD_FAMILY = ("sgd", "sgdw", "sgdp", "momentum", "nesterov")
+
+
+def with_relative_lr(config: TrainConfig, model: nn.Module, resumed: TrainConfig | None) -> TrainConfig:
+    """Turn `relative_lr` into `lr`. Adam's steps ignore the weights' size, which differs tenfold among checkpoints."""
+    if config.relative_lr is None:
+        return config
+    if resumed:  # The first weights are gone, and the run may predate its recipe's relative rate.
+        relative_lr = None if resumed.relative_lr is None else config.relative_lr
+        return replace(config, lr=resumed.lr if config.lr is None else config.lr, relative_lr=relative_lr)
+    if config.lr is not None:
+        return config
+    weights = [parameter.detach() for parameter in model.parameters() if parameter.ndim > 1]
+    mean_square = sum(float(each.square().sum()) for each in weights) / sum(each.numel() for each in weights)
+    return replace(config, lr=float(f"{config.relative_lr * mean_square**0.5:.2g}"))
 
 
 def fill_defaults(

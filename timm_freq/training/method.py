@@ -32,6 +32,7 @@ def create_task(
         model,
         _create_las(config, model, make_optimizer) if config.attack == "las" else config.make_attack(),
         config.make_objective(),
+        eps_warmup_steps=round(config.eps_warmup_epochs * steps_per_epoch),
         awp_gamma=config.awp_gamma if config.awp else 0.0,
         awp_warmup_steps=round(config.awp_warmup_epochs * steps_per_epoch),
         head=classifier_of(model, config.drop) if config.head_only else None,

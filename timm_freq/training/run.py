@@ -24,7 +24,7 @@ from timm_freq.errors import InputError
 from timm_freq.hub import write_card
 from timm_freq.models import Provenance, read_import, read_provenance, read_seen_images, save_folder
 from timm_freq.training.config import TrainConfig
-from timm_freq.training.defaults import fill_defaults
+from timm_freq.training.defaults import fill_defaults, with_relative_lr
 from timm_freq.training.feed import Feed
 from timm_freq.training.frozen import FeatureFeed, check_head_only
 from timm_freq.training.precision import uses_amp
@@ -69,9 +69,11 @@ def _train(config: TrainConfig, world: World) -> Path:
     note_shrinking(images.side, data_config)
     trained_for = (read_provenance(model) or read_import(model)) if config.loads_pretrained else None
     side = min(data_config["input_size"][1:])
+    resumed = TrainConfig(**read_checkpoint(folder / LAST)["config"]) if resuming else None
+    config = with_relative_lr(config, model, resumed)
     config = fill_defaults(config, side=side, train_images=len(train_set), ranks=world.size, earlier=trained_for)
-    if resuming and config.amp is None:  # The run may have begun on other hardware.
-        config = replace(config, amp=read_checkpoint(folder / LAST)["config"]["amp"])
+    if resumed and config.amp is None:  # The run may have begun on other hardware.
+        config = replace(config, amp=resumed.amp)
     config = replace(config, amp=world.agree(uses_amp(config, model, data_config["input_size"], world.device)))
     pixel_model = place_model(model, config, data_config, world)
     make_feed = partial(FeatureFeed, pixel_model) if config.head_only else Feed

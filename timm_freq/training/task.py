@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,10 +25,17 @@ class _Loss(nn.Module):
         return self.objective(self.model, clean, adversarial, labels)
 
 
+def _weakened(attack: Any, share: float) -> Attack:
+    threat = replace(attack.threat, eps=share * attack.threat.eps)
+    weaker: Attack = replace(attack, threat=threat, step_size=attack.step_size and share * attack.step_size)
+    return weaker
+
+
 class AdversarialTask(ClassificationTask):
     """A method as three independent choices: who makes the examples, what is minimised, and AWP's `awp_gamma`.
 
     The trainable module is the bare timm model, so checkpoints and weight averages hold timm's own keys.
+    The budget of FGSM, N-FGSM or PGD rises in equal parts over the first `eps_warmup_steps`.
     With LAS, call `update_policy` once before each step. With AWP, `forward` leaves the weights perturbed: call
     `restore_weights` after the backward pass. With `head`, a part of the model, only that runs, on its own input.
     """
@@ -38,13 +46,14 @@ class AdversarialTask(ClassificationTask):
         attack: Attack | LAS | None,
         objective: Objective,
         *,
+        eps_warmup_steps: int = 0,
         awp_gamma: float = 0.0,
         awp_warmup_steps: int = 0,
         head: nn.Module | None = None,
     ) -> None:
         super().__init__(pixel_model.model, objective, device=pixel_model.mean.device, verbose=False)
         self.pixel_model, self.attack, self.objective = pixel_model, attack, objective
-        self.awp_gamma, self.awp_warmup_steps = awp_gamma, awp_warmup_steps
+        self.eps_warmup_steps, self.awp_gamma, self.awp_warmup_steps = eps_warmup_steps, awp_gamma, awp_warmup_steps
         self._loss: nn.Module = _Loss(pixel_model if head is None else head, objective)
         self._restore: Callable[[], None] | None = None
 
@@ -69,7 +78,7 @@ class AdversarialTask(ClassificationTask):
         """Map pixels in [0, 1] and labels to the `loss`, the attacked images' logits (`output`) and LAS's means."""
         if self._restore:
             raise RuntimeError("the weights are still perturbed: call restore_weights() after each backward pass")
-        adversarial, logs = self._examples(input, target)
+        adversarial, logs = self._examples(input, target, step)
         if self.awp_gamma and step >= self.awp_warmup_steps:
             loss_and_logits = partial(self.objective, self.pixel_model, input, adversarial, target)
             with fast_convolutions(self.pixel_model):
@@ -92,7 +101,7 @@ class AdversarialTask(ClassificationTask):
         if state and isinstance(self.attack, LAS):
             self.attack.policy.load_state_dict(state["las_policy"], strict=strict)
 
-    def _examples(self, images: Tensor, labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def _examples(self, images: Tensor, labels: Tensor, step: int) -> tuple[Tensor, dict[str, Tensor]]:
         model, attack = self.pixel_model, self.attack
         if attack is None:
             return images, {}
@@ -100,6 +109,8 @@ class AdversarialTask(ClassificationTask):
             strategy = attack.draw(images)
             logs = {f"las_{name}": values.float().mean() for name, values in strategy._asdict().items()}
             return attack.examples(model, images, labels, strategy), logs
+        if step + 1 < self.eps_warmup_steps:
+            attack = _weakened(attack, (step + 1) / self.eps_warmup_steps)
         # Each attack keeps its authors' mode: batch statistics for N-FGSM, running ones for the others.
         with fast_convolutions(model, frozen=True) if isinstance(attack, NFGSM) else folded(model, images):
             return attack(model, images, self.objective.attack_targets(model, images, labels)), {}

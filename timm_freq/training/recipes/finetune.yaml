@@ -8,6 +8,6 @@ objective: ce
 
 epochs: 10
 opt: adamw
-lr: 2.0e-3  # Robust features are far from ordinary ones, so a usual fine-tuning rate underfits.
+relative_lr: 0.025  # Robust features are far from ordinary ones, so a usual fine-tuning rate underfits.
 weight_decay: 0.05
 sched: cosine
