@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import statistics
 from pathlib import Path
 
 import skimage.data
@@ -10,6 +9,7 @@ import torch
 from caltech import BUDGETS, FEW, LARGE, SEEDS, SMALL
 from matplotlib.figure import Figure
 from PIL import Image
+from tables import paired_gain, share, table
 from timm.data import resolve_input_data_config
 
 from timm_freq.data import pixel_transform
@@ -30,21 +30,8 @@ def masks(model: str) -> dict[str, str]:
     return correct
 
 
-def share(mask: str) -> float:
-    return 100 * mask.count("1") / len(mask)
-
-
 def gain(backbone: str, score: str) -> str:
-    """GLP's accuracy less its backbone's, on the same images, with a normal 95% interval."""
-    pairs = zip(masks(f"glp_{backbone}")[score], masks(backbone)[score], strict=True)
-    changes = [100 * (int(ours) - int(theirs)) for ours, theirs in pairs]
-    mean, half = statistics.mean(changes), 1.96 * statistics.stdev(changes) / len(changes) ** 0.5
-    return f"{mean:+.1f} ({mean - half:+.1f} to {mean + half:+.1f})"
-
-
-def _table(*rows: list[str]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+    return paired_gain(masks(f"glp_{backbone}")[score], masks(backbone)[score])
 
 
 def tables() -> list[str]:
@@ -84,10 +71,10 @@ def tables() -> list[str]:
         [title, ", ".join(str(masks(name)[score].count("1")) for score in names)] for name, title in MODELS.items()
     ]
     return [
-        _table(["Model", "Top-1 (95% interval)", "Top-5", "Top-10"], *clean),
-        _table(["GLP's gain, in points", *(f"Over {title}" for title in BACKBONES.values())], *gains),
-        _table(["Model", f"Left of 202 by PGD at {SMALL}, for each seed"], *seeds),
-        _table([f"Left of {FEW}", *MODELS.values()], *few),
+        table(["Model", "Top-1 (95% interval)", "Top-5", "Top-10"], *clean),
+        table(["GLP's gain, in points", *(f"Over {title}" for title in BACKBONES.values())], *gains),
+        table(["Model", f"Left of 202 by PGD at {SMALL}, for each seed"], *seeds),
+        table([f"Left of {FEW}", *MODELS.values()], *few),
     ]
 
 
