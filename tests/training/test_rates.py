@@ -6,6 +6,7 @@ import torch
 from tests.support import checkpoint, narrow_resnet, same_tensors, summary, write_folder
 from timm_freq import InputError
 from timm_freq.training import load_config
+from timm_freq.training.trainer import Trainer
 
 QUICK = {"opt": "adamw", "batch_size": 40, "amp": False}
 
@@ -44,3 +45,19 @@ def test_a_run_from_before_the_relative_rate_resumes_with_its_own(flags, run):
     torch.save(older, folder / "last.pth.tar")
     run(relative_lr=0.025, resume="auto", **QUICK, **flags)
     assert (checkpoint(folder)["config"]["lr"], len(summary(folder))) == (2e-3, 2)
+
+
+def test_an_epoch_below_the_full_budget_is_not_exported(run, monkeypatch):
+    monkeypatch.setattr(Trainer, "_validate", lambda self, epoch: [(90, 30), (70, 30)][epoch])
+    folder = run(eps_warmup_epochs=1, eval_metric="top1", **QUICK)
+    assert checkpoint(folder, "model_best.pth.tar")["epoch"] == 1
+
+
+def test_the_flag_wins_over_a_recipes_rate_but_not_over_another_flag(cli, monkeypatch):
+    configs = []
+    monkeypatch.setattr("timm_freq.cli.train.train", configs.append)
+    flags = ["train", "-c", "resnet18_nfgsm_c10", "--relative-lr", "0.01"]
+    assert cli(*flags)[0] == 0
+    assert (configs[0].lr, configs[0].relative_lr) == (None, 0.01)
+    status, _, error = cli(*flags, "--lr", "0.1")
+    assert (status, "leaving out --lr" in error) == (2, True)

@@ -40,7 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     overrides = {name: value for name, value in vars(args).items() if name not in ("command", "config")}
-    config = load_config(args.config, overrides)
+    displaced = {"lr": None} if "relative_lr" in overrides else {}  # A flag wins over the recipe's rate.
+    config = load_config(args.config, displaced | overrides)
     _refuse_idle_flags(config, overrides)
     folder = train(config)
     if os.environ.get("RANK", "0") == "0":
@@ -55,7 +56,7 @@ def _refuse_idle_flags(config: TrainConfig, given: Iterable[str]) -> None:
         "trades_": (config.objective == "trades", "--objective trades"),
         "mart_": (config.objective == "mart", "--objective mart"),
         "model_ema_": (config.model_ema, "--model-ema"),
-        "relative_lr": (config.lr is None, "an empty lr; the recipe or --lr sets one"),
+        "relative_lr": (config.lr is None, "leaving out --lr"),
         "eps_warmup_": (config.attack != "none", "an --attack"),
         "attack_steps": (config.attack == "pgd", "--attack pgd"),
         "attack_noise": (config.attack == "n-fgsm", "--attack n-fgsm"),

@@ -13,7 +13,7 @@ _SGD_FAMILY = ("sgd", "sgdw", "sgdp", "momentum", "nesterov")
 
 
 def with_relative_lr(config: TrainConfig, model: nn.Module, resumed: TrainConfig | None) -> TrainConfig:
-    """Turn `relative_lr` into `lr`. Adam's steps ignore the weights' size, which differs tenfold among checkpoints."""
+    """Turn `relative_lr` into `lr`. Adam's steps ignore the weights' size, which differs widely among checkpoints."""
     if config.relative_lr is None:
         return config
     if resumed:  # The first weights are gone, and the run may predate its recipe's relative rate.

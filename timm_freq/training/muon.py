@@ -19,14 +19,14 @@ class _Float32ForBfloat16(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
+class _Float32Muon(Muon):
+    def step(self, closure: Any = None) -> Any:
+        with _Float32ForBfloat16():
+            return super().step(closure)  # type: ignore[no-untyped-call]
+
+
 def without_emulation(optimizer: torch.optim.Optimizer, device: torch.device) -> torch.optim.Optimizer:
     """Muon orthogonalises in bfloat16 and has no setting for it. Emulated, that takes far longer than the network."""
-    if isinstance(optimizer, Muon) and not has_native_bfloat16(device):
-        step = optimizer.step
-
-        def step_in_float32(*args: Any, **kwargs: Any) -> Any:
-            with _Float32ForBfloat16():
-                return step(*args, **kwargs)
-
-        optimizer.step = step_in_float32  # type: ignore[method-assign]
+    if type(optimizer) is Muon and not has_native_bfloat16(device):
+        optimizer.__class__ = _Float32Muon  # timm's factory has made its groups and defaults already.
     return optimizer

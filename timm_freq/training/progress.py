@@ -43,15 +43,15 @@ class Progress:
         peak = max((scores[other] for other in range(epoch) if not self.guesses(other, majority_share)), default=0)
         return peak >= 20 and scores[epoch] < peak / 3
 
-    def ranking(self, metric: str, majority_share: float, *, first_full_size: int, adversarial: bool) -> list[int]:
+    def ranking(self, metric: str, majority_share: float, *, first_full: int, adversarial: bool) -> list[int]:
         """The epochs from the highest `metric` down, the later one first on a tie.
 
-        A collapsed epoch is left out. Smaller sizes rank below full size, and guessing epochs below their peers.
+        A collapsed epoch is left out. Those before `first_full` rank below the rest, guessing ones below their peers.
         """
 
         def merit(epoch: int) -> tuple[float, ...]:
             learned = not self.guesses(epoch, majority_share)
-            return epoch >= first_full_size, learned, self.history[epoch][f"eval_{metric}"], epoch
+            return epoch >= first_full, learned, self.history[epoch][f"eval_{metric}"], epoch
 
         epochs = range(len(self.history))
         kept = [epoch for epoch in epochs if not (adversarial and self.collapsed(epoch, majority_share))]

@@ -115,9 +115,8 @@ class Trainer:
         size = feed.image_size(epoch)[0]
         row = progress.add_epoch(feed.steps_per_epoch, img_size=size, clean=clean, robust=robust, lr=self.updater.lr)
         adversarial = config.attack != "none"
-        ranking = progress.ranking(
-            config.metric, feed.majority_share, first_full_size=len(config.epoch_sizes), adversarial=adversarial
-        )
+        first_full = max(len(config.epoch_sizes), int(config.eps_warmup_epochs))  # To end at full size and budget.
+        ranking = progress.ranking(config.metric, feed.majority_share, first_full=first_full, adversarial=adversarial)
         if ranking[0] == epoch:
             self._save(BEST)
         if epoch in ranking[: config.checkpoint_hist]:
