@@ -124,4 +124,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for study in ("ablation", "downstream"):
         parser.add_argument(f"--{study}", type=Path, default=HERE / f"{study}_results", help="another results folder")
-    print("\n\n".join(tables(**vars(parser.parse_args()))))
+    try:
+        print("\n\n".join(tables(**vars(parser.parse_args()))))
+    except KeyError as missing:
+        parser.exit(2, f"error: the tables need every run, and there is no result for {missing}\n")
