@@ -1,4 +1,4 @@
-"""Write the released models' cards, MODEL_CARD.md and the README's tables from the records in hub/."""
+"""Write the released models' cards, MODEL_CARD.md and the manual's tables of them from the records in hub/."""
 
 import json
 import re
@@ -17,6 +17,12 @@ from timm_freq.hub.card import ABOUT_KEY
 from timm_freq.hub.exporting import record_filenames
 
 ROOT = released.HUB.parent
+# On CIFAR-10's 10,000 test images, without extra data.
+PUBLISHED = (
+    "| Wong et al., 2020: one-step training, pre-activation | 83.3% | 43.2%, AutoAttack | Quoted from RobustBench |",
+    "| The FPCM paper: PGD-AT without and with FPCM | | 47.4% and 49.3%, AutoAttack | Quoted second-hand |",
+    "| Addepalli et al., 2022: DAJAT | 85.7% | 52.5%, AutoAttack | Quoted from RobustBench |",
+)
 
 
 def config_with_notes(name: str) -> dict[str, Any]:
@@ -28,6 +34,20 @@ def card(name: str) -> ModelCard:
     config = config_with_notes(name)
     config["pretrained_cfg"]["description"] = timm.get_pretrained_cfg_value(name, "description")
     return make_card(config, title=name, source=name, runs=released.runs(name))
+
+
+def headline_table(name: str) -> str:
+    records = [run[-1] for run in released.runs(name)]
+    whole = next(record for record in records if record.split_num_samples)
+    clean = f"{whole.split_clean_accuracy:.1f}%"
+    robust = "; ".join(
+        f"{figures.with_interval(each.robust_accuracy, count)}, {suite_title(each.attacks)} on {count:,} images"
+        for each in records
+        for count in [each.num_samples]
+        if "apgd-t" in each.attacks
+    )
+    heading = [f"| ResNet-18 on CIFAR-10 | Clean | Robust at {whole.threat} | Source |", "|---|---|---|---|"]
+    return "\n".join([*heading, f"| `{name}` | {clean} | {robust} | Measured, with 95% intervals |", *PUBLISHED])
 
 
 def model_table() -> str:
@@ -56,10 +76,12 @@ def generated() -> dict[Path, str]:
             files[ROOT / "timm_freq/weights" / name / filename] = records_json(run)
     default, models = released.default_name(), model_table()
     files[ROOT / "MODEL_CARD.md"] = f"{card(default).text.strip()}\n\n## All released weights\n\n{models}\n"
-    blocks = {"models": models, "table": figures.table(released.runs(default))}
+    blocks = {"models": models, "headline": headline_table(default)}
     pattern = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    return files | {ROOT / "README.md": pattern.sub(lambda found: f"{found[1]}{blocks[found[2]]}\n{found[3]}", readme)}
+    for page in (ROOT / "README.md", ROOT / "docs/results.md"):
+        text = page.read_text(encoding="utf-8")
+        files[page] = pattern.sub(lambda found: f"{found[1]}{blocks[found[2]]}\n{found[3]}", text)
+    return files
 
 
 if __name__ == "__main__":

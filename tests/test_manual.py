@@ -5,6 +5,7 @@ import re
 
 import caltech_report
 import pytest
+import report
 
 from benchmarks.speed.table import render
 from tests.support import ROOT
@@ -23,6 +24,16 @@ def test_the_caltech_results_are_those_of_the_released_weights(name):
     record = json.loads((ROOT / f"hub/{name}.caltech101_not_robust/eval.json").read_bytes())
     assert results["weights_sha256"] == record["weights_sha256"]
     assert caltech_report.share(results["correct"]["top-1"]) == pytest.approx(record["split_clean_accuracy"])
+
+
+def test_the_ablation_and_downstream_tables_are_the_recorded_ones():
+    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    assert [table for table in report.tables() if table not in page] == []
+
+
+def test_the_recipe_was_tuned_on_validation_images_and_scored_on_others():
+    splits = {name: found["split"] for name, found in report.read_results(report.HERE / "downstream_results").items()}
+    assert splits == dict.fromkeys(report.TRIALS, "val") | dict.fromkeys(report.STARTS, "test")
 
 
 def test_the_speed_table_is_the_recorded_one():
