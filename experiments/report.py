@@ -13,6 +13,11 @@ from timm_freq.hub.figures import with_interval
 
 HERE = Path(__file__).parent
 VARIANTS = {"none": "No FPCM", "2d": "`2d` (default)", "flat": "`flat`"}
+GAINS = {
+    ("2d", "none"): "`2d` less no FPCM",
+    ("flat", "none"): "`flat` less no FPCM",
+    ("2d", "flat"): "`2d` less `flat`",
+}
 CHANGES = {
     "alpha0.75": "`alpha=0.75`",
     "alpha1": "`alpha=1`",
@@ -70,13 +75,13 @@ def ablation_tables(results: dict[str, Result]) -> list[str]:
     ]
     gains = [
         [
-            f"{VARIANTS[one]} less {VARIANTS[other].replace('No', 'no')}".replace(" (default)", ""),
+            title,
             *(
                 signed_interval((grid[row_of(one)] - grid[row_of(other)]).mean(), half_width(grid, len(SEEDS)))
                 for grid in scores.values()
             ),
         ]
-        for one, other in (("2d", "none"), ("flat", "none"), ("2d", "flat"))
+        for (one, other), title in GAINS.items()
     ]
     default = results[f"2d-{SEEDS[0]}"]
     singles = [
