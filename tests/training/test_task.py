@@ -10,7 +10,7 @@ from timm_freq.adversarial import TRADES, Objective
 from timm_freq.training import AdversarialTask, TrainConfig
 
 
-def reference_loss(model, images, labels, objective):
+def reference_loss(model, images, labels, objective, attack_loss):
     """PGD-AT and TRADES written out from their definitions, with three steps of 2/255."""
 
     def kl(clean, adversarial):
@@ -20,13 +20,13 @@ def reference_loss(model, images, labels, objective):
         return (images + (x - images).clamp(-8 / 255, 8 / 255)).clamp(0, 1)
 
     model.eval()
-    if objective == "trades":
+    if attack_loss == "kl":
         x = project(images + 0.001 * torch.randn_like(images))
     else:
         x = project(images + torch.empty_like(images).uniform_(-8 / 255, 8 / 255))
     for _ in range(3):
         x = x.detach().requires_grad_()
-        loss = kl(model(images).detach(), model(x)) if objective == "trades" else F.cross_entropy(model(x), labels)
+        loss = kl(model(images).detach(), model(x)) if attack_loss == "kl" else F.cross_entropy(model(x), labels)
         x = project(x.detach() + 2 / 255 * torch.autograd.grad(loss, x)[0].sign())
     model.train()
     if objective == "ce":
@@ -35,21 +35,31 @@ def reference_loss(model, images, labels, objective):
     return F.cross_entropy(clean, labels) + 6 * kl(clean, model(x)) / len(images)
 
 
-@pytest.mark.parametrize("objective", ["ce", "trades"])
-def test_loss_and_gradients_match_the_definition(objective):
+@pytest.mark.parametrize(("objective", "attack_loss"), [("ce", "ce"), ("trades", "kl"), ("trades", "ce")])
+def test_loss_and_gradients_match_the_definition(objective, attack_loss):
     linear = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 16), torch.nn.BatchNorm1d(16))
     model = PixelModel(linear, (0.5,) * 3, (0.02,) * 3)
     reference = copy.deepcopy(model)
     images, labels = 0.45 + 0.1 * torch.rand(8, 3, 4, 4), torch.arange(8)
-    attack = TrainConfig(objective=objective, attack_steps=3, attack_step_size=2 / 255).make_attack()
+    config = TrainConfig(objective=objective, trades_attack_loss=attack_loss, attack_steps=3, attack_step_size=2 / 255)
     torch.manual_seed(1)
-    loss = AdversarialTask(model, attack, TRADES() if objective == "trades" else Objective())(images, labels)["loss"]
+    loss = AdversarialTask(model, config.make_attack(), config.make_objective())(images, labels)["loss"]
     torch.manual_seed(1)
-    expected = reference_loss(reference, images, labels, objective)
+    expected = reference_loss(reference, images, labels, objective, attack_loss)
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(
         torch.autograd.grad(loss, list(model.parameters())), torch.autograd.grad(expected, list(reference.parameters()))
     )
+
+
+@pytest.mark.parametrize("attack", ["fgsm", "n-fgsm", "pgd"])
+def test_trades_can_train_on_the_examples_of_cross_entropy(attack):
+    model, images, labels = linear_model(3), interior_images(6), torch.arange(6) % 3
+    outputs = []
+    for config in (TrainConfig(attack=attack), TrainConfig(attack=attack, objective="trades", trades_attack_loss="ce")):
+        torch.manual_seed(0)
+        outputs.append(AdversarialTask(model, config.make_attack(), config.make_objective())(images, labels)["output"])
+    assert torch.equal(*outputs)
 
 
 @pytest.mark.parametrize(("eps", "weight"), [(0, 6), (8 / 255, 0)])

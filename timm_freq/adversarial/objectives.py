@@ -6,13 +6,15 @@ separate passes: one joint batch would mix their batch-norm statistics. Gradient
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from timm_freq.adversarial.attacks import Classifier
+
+_START_STD = 0.001
 
 
 def hard_labels(labels: Tensor) -> Tensor:
@@ -27,10 +29,14 @@ def kl_divergence(clean_logits: Tensor, adversarial_logits: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class Objective:
-    """Cross-entropy on the adversarial images. `start_std` is the start noise that PGD takes with this objective."""
+    """Cross-entropy on the adversarial images."""
 
     smoothing: float = 0.0
-    start_std: ClassVar[float | None] = None
+
+    @property
+    def start_std(self) -> float | None:
+        """The Gaussian noise that PGD starts from with this objective. None starts anywhere in the ball."""
+        return None
 
     def attack_targets(self, model: Classifier, images: Tensor, labels: Tensor) -> Tensor:
         """The targets whose cross-entropy the attack raises."""
@@ -46,15 +52,22 @@ class Objective:
 
 @dataclass(frozen=True, kw_only=True)
 class TRADES(Objective):
-    """Clean cross-entropy plus `weight` times the KL divergence (Zhang et al., 2019)."""
+    """Clean cross-entropy plus `weight` times the KL divergence (Zhang et al., 2019).
+
+    The attack raises that divergence or, with `attack_loss="ce"`, the labels' cross-entropy, as FPCM's authors do.
+    """
 
     weight: float = 6.0
-    start_std: ClassVar[float | None] = 0.001
+    attack_loss: Literal["kl", "ce"] = "kl"
+
+    @property
+    def start_std(self) -> float | None:
+        return _START_STD if self.attack_loss == "kl" else None
 
     @torch.no_grad()
     def attack_targets(self, model: Classifier, images: Tensor, labels: Tensor) -> Tensor:
         """Cross-entropy against the clean prediction has the gradient of the KL divergence from it."""
-        return model(images).softmax(1)
+        return model(images).softmax(1) if self.attack_loss == "kl" else labels
 
     def __call__(self, model: Classifier, clean: Tensor, adversarial: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         logits, clean_logits = model(adversarial), model(clean)
@@ -68,7 +81,10 @@ class MART(Objective):
     misclassified (Wang et al., 2020). A mixed label gives the same mix of its classes' losses."""
 
     weight: float = 5.0
-    start_std: ClassVar[float | None] = 0.001
+
+    @property
+    def start_std(self) -> float | None:
+        return _START_STD
 
     def __call__(self, model: Classifier, clean: Tensor, adversarial: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         logits, clean_logits = model(adversarial), model(clean)

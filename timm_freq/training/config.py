@@ -70,6 +70,7 @@ class TrainConfig:
     attack_step_size: Budget | None = _option(None, "the attack's step (default: follows from eps)")
     attack_noise: float = _option(2.0, "N-FGSM's noise, in multiples of eps", low=0)
     trades_weight: float = _option(6.0, "weight of TRADES' KL term", low=0)
+    trades_attack_loss: Literal["kl", "ce"] = _option("kl", "what TRADES' attack raises: the KL term, or cross-entropy")
     mart_weight: float = _option(5.0, "weight of MART's KL term", low=0)
     smoothing: float = _option(0.0, "label smoothing", low=0, high=1)
     awp: bool = _option(False, "perturb the weights adversarially in each step")
@@ -158,7 +159,7 @@ class TrainConfig:
             raise InputError("--sync-bn cannot follow a float16 attack's loss scaling; use --amp-dtype bfloat16")
         if self.objective != "ce" and self.attack == "none":
             raise InputError(f"{self.objective.upper()} compares clean and attacked images, so it needs an --attack")
-        if self.objective == "trades" and self.attack == "fgsm":
+        if self.objective == "trades" and self.attack == "fgsm" and self.trades_attack_loss == "kl":
             raise InputError("TRADES' attack has no gradient at the clean image, where FGSM starts; use n-fgsm or pgd")
         if self.awp and self.awp_warmup_epochs >= self.epochs:
             raise InputError(f"awp_warmup_epochs covers all {self.epochs} epochs, so AWP would never start")
@@ -206,7 +207,7 @@ class TrainConfig:
 
     def make_objective(self) -> Objective:
         if self.objective == "trades":
-            return TRADES(weight=self.trades_weight, smoothing=self.smoothing)
+            return TRADES(weight=self.trades_weight, attack_loss=self.trades_attack_loss, smoothing=self.smoothing)
         if self.objective == "mart":
             return MART(weight=self.mart_weight, smoothing=self.smoothing)
         return Objective(smoothing=self.smoothing)
