@@ -9,11 +9,17 @@ from timm_freq.training import muon
 CPU = torch.device("cpu")
 
 
-def stepped(native, monkeypatch):
-    """The update of a matrix, and the types in which matrices were multiplied for it."""
+def product_types(native, monkeypatch):
+    """A set that fills with the types in which matrices are multiplied, on hardware with or without bfloat16."""
     monkeypatch.setattr(muon, "has_native_bfloat16", lambda device: native)
     types, addmm = set(), torch.addmm
     monkeypatch.setattr(torch, "addmm", lambda a, *args, **kwargs: types.add(a.dtype) or addmm(a, *args, **kwargs))
+    return types
+
+
+def stepped(native, monkeypatch):
+    """The update of a matrix, and the types in which matrices were multiplied for it."""
+    types = product_types(native, monkeypatch)
     torch.manual_seed(0)
     layer = torch.nn.Linear(48, 16, bias=False)
     before, layer.weight.grad = copy.deepcopy(layer.weight.data), torch.randn(16, 48)
@@ -31,8 +37,6 @@ def test_muon_takes_timms_step_in_the_type_that_the_hardware_has(monkeypatch):
 
 @pytest.mark.parametrize("attack", ["n-fgsm", "las"])
 def test_a_run_never_multiplies_in_emulated_bfloat16(attack, run, monkeypatch):
-    monkeypatch.setattr(muon, "has_native_bfloat16", lambda device: False)
-    types, addmm = set(), torch.addmm
-    monkeypatch.setattr(torch, "addmm", lambda a, *args, **kwargs: types.add(a.dtype) or addmm(a, *args, **kwargs))
+    types = product_types(False, monkeypatch)
     run(opt="nmuon", attack=attack, las_steps=[1], amp=False, epochs=1, batch_size=40)
     assert types == {torch.float32}
