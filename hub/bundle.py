@@ -39,14 +39,26 @@ def leave_out_backbone(folder: Path, model: GLP, backbone: str) -> None:
     (folder / "backbone.json").write_text(json.dumps(note, indent=2) + "\n")
 
 
+def record_run(run: Path, records: Path) -> None:
+    """Keep the log, and every setting that decides the result. The free ones only hold this machine's paths."""
+    config = load_config(str(run / "args.yaml"))
+    recipe = {setting.name: getattr(config, setting.name) for setting in fields(config) if not setting.metadata["free"]}
+    records.mkdir()
+    (records / "recipe.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None))
+    shutil.copy(run / "summary.csv", records)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path, help="the run's folder")
     parser.add_argument("name", help="ARCHITECTURE.TAG")
+    parser.add_argument("--after", nargs="+", type=Path, default=[], help="the runs that led to it, first to last")
     args = parser.parse_args()
     folder, records = weights.ROOT / args.name, Path(__file__).parent / args.name
     if records.exists() or (folder / "model.safetensors").exists():
         parser.error(f"{args.name} is taken: a tag names one set of weights for ever")
+    if not all((run / name).is_file() for run in (*args.after, args.run) for name in ("args.yaml", "summary.csv")):
+        parser.error("each run's folder must hold its args.yaml and summary.csv")
     config = load_config(str(args.run / "args.yaml"))
     if load_checkpoint(args.run / LAST, config)["epoch"] + 1 < config.epochs:
         parser.error(f"{args.run} has not finished")
@@ -64,11 +76,9 @@ def main() -> None:
     digest = hashlib.sha256((folder / "model.safetensors").read_bytes()).hexdigest()
     (folder / "model.sha256").write_text(f"{digest}  model.safetensors\n")
 
-    # Every setting that decides the result, defaults included. The free ones only hold this machine's paths.
-    recipe = {setting.name: getattr(config, setting.name) for setting in fields(config) if not setting.metadata["free"]}
-    records.mkdir()
-    (records / "recipe.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None))
-    shutil.copy(args.run / "summary.csv", records)
+    record_run(args.run, records)
+    for number, run in enumerate(args.after, 1):
+        record_run(run, records / f"stage{number}")
 
 
 if __name__ == "__main__":
