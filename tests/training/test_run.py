@@ -168,7 +168,7 @@ def test_a_run_that_diverges_still_exports_its_best_epoch(run, tmp_path):
 @pytest.mark.parametrize("recipe", packaged_recipes())
 def test_packaged_recipes_take_real_steps(recipe, run, tmp_path):
     narrow = {"wrn": {"depth": 10, "width": 1}, "gas": {}, "glp": TINY_BACKBONE}.get(recipe[:3], NARROW)
-    quick = {"batch_size": 40, "epoch_sizes": [8], "awp_warmup_epochs": 0, "stop_epoch": 1}
+    quick = {"batch_size": 40, "epoch_sizes": [8], "awp_warmup_epochs": 0, "stop_epoch": 1, "initial_checkpoint": ""}
     if recipe == "glp":  # test_stages.py covers the stage before this one.
         quick |= {"epoch_sizes": [], "img_size": 32, "stream_recipe": ""}
     if not load_config(recipe).dataset:
