@@ -17,7 +17,7 @@ from timm_freq import PixelModel, weights
 from timm_freq.models import GLP, label_names, open_model, read_provenance, read_seen_images, save_folder
 from timm_freq.models.builder import backbone_cfg
 from timm_freq.models.glp import BACKBONES
-from timm_freq.training import load_config
+from timm_freq.training import TrainConfig, load_config
 from timm_freq.training.run_folder import LAST, load_checkpoint
 
 
@@ -39,10 +39,11 @@ def leave_out_backbone(folder: Path, model: GLP, backbone: str) -> None:
     (folder / "backbone.json").write_text(json.dumps(note, indent=2) + "\n")
 
 
-def record_run(run: Path, records: Path) -> None:
+def record_run(run: Path, config: TrainConfig, records: Path) -> None:
     """Keep the log, and every setting that decides the result. The free ones only hold this machine's paths."""
-    config = load_config(str(run / "args.yaml"))
     recipe = {setting.name: getattr(config, setting.name) for setting in fields(config) if not setting.metadata["free"]}
+    if (done := len((run / "summary.csv").read_bytes().splitlines()) - 1) < config.epochs:
+        recipe["stop_epoch"] = done
     records.mkdir()
     (records / "recipe.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None))
     shutil.copy(run / "summary.csv", records)
@@ -76,9 +77,9 @@ def main() -> None:
     digest = hashlib.sha256((folder / "model.safetensors").read_bytes()).hexdigest()
     (folder / "model.sha256").write_text(f"{digest}  model.safetensors\n")
 
-    record_run(args.run, records)
+    record_run(args.run, config, records)
     for number, run in enumerate(args.after, 1):
-        record_run(run, records / f"stage{number}")
+        record_run(run, load_config(str(run / "args.yaml")), records / f"stage{number}")
 
 
 if __name__ == "__main__":
