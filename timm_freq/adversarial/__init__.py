@@ -9,7 +9,7 @@ from timm_freq.adversarial.objectives import MART, TRADES, Objective, hard_label
 from timm_freq.adversarial.pixel_model import PixelModel, eval_mode
 from timm_freq.adversarial.precision import search_dtype
 from timm_freq.adversarial.threat import Norm, Threat, check_pixels, parse_budget
-from timm_freq.adversarial.winograd import fast_convolutions
+from timm_freq.adversarial.winograd import fast_convolutions, has_fast_convolutions
 
 __all__ = [
     "FGSM",
@@ -30,6 +30,7 @@ __all__ = [
     "fast_convolutions",
     "folded",
     "hard_labels",
+    "has_fast_convolutions",
     "parse_budget",
     "perturb_weights",
     "scaled_gradients",

@@ -38,6 +38,10 @@ def fast_convolutions(model: PixelModel, *, frozen: bool = False) -> Iterator[No
         yield
 
 
+def has_fast_convolutions(model: PixelModel) -> bool:
+    return any(type(conv) is nn.Conv2d and suits(model, conv) for conv in model.modules())
+
+
 def has_slow_convolutions(device: torch.device) -> bool:
     """With AVX-512, direct convolutions can outrun the matrix products that the method needs."""
     return device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
