@@ -82,3 +82,8 @@ def test_a_rising_budget_is_the_same_attack_at_a_smaller_eps(settings, step, sha
         torch.manual_seed(0)
         outputs.append(task(images, labels, step)["output"])
     torch.testing.assert_close(*outputs)
+
+
+def test_the_settings_reach_trades():
+    config = TrainConfig(objective="trades", trades_loss="squared", trades_weight=3, smoothing=0.2)
+    assert config.make_objective() == TRADES(loss="squared", weight=3, smoothing=0.2)

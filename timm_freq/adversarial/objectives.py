@@ -21,6 +21,10 @@ def hard_labels(labels: Tensor) -> Tensor:
     return labels.argmax(1) if labels.is_floating_point() else labels
 
 
+def _shares(labels: Tensor, logits: Tensor) -> Tensor:
+    return labels if labels.is_floating_point() else F.one_hot(labels, logits.shape[1]).to(logits.dtype)
+
+
 def kl_divergence(clean_logits: Tensor, adversarial_logits: Tensor) -> Tensor:
     """KL(p(clean) || p(adversarial)) for each image, on log-probabilities, since probabilities underflow to NaN."""
     clean, adversarial = clean_logits.log_softmax(1), adversarial_logits.log_softmax(1)
@@ -55,9 +59,12 @@ class TRADES(Objective):
     """Clean cross-entropy plus `weight` times the KL divergence (Zhang et al., 2019).
 
     The attack raises that divergence or, with `attack_loss="ce"`, the labels' cross-entropy, as FPCM's authors do.
+    With `loss="squared"`, both terms are squared distances between probabilities, as in SCORE (Pang et al., 2022).
+    Those are bounded, so an image that cannot be got right takes little of the gradient. The attack stays the same.
     """
 
     weight: float = 6.0
+    loss: Literal["kl", "squared"] = "kl"
     attack_loss: Literal["kl", "ce"] = "kl"
 
     @property
@@ -71,6 +78,11 @@ class TRADES(Objective):
 
     def __call__(self, model: Classifier, clean: Tensor, adversarial: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         logits, clean_logits = model(adversarial), model(clean)
+        if self.loss == "squared":
+            answers, classes = clean_logits.softmax(1), logits.shape[1]
+            wanted = (1 - self.smoothing) * _shares(labels, logits) + self.smoothing / classes
+            errors = (answers - wanted).square() + self.weight * (logits.softmax(1) - answers).square()
+            return errors.sum(1).mean(), logits
         divergence = kl_divergence(clean_logits, logits).mean()
         return self._cross_entropy(clean_logits, labels) + self.weight * divergence, logits
 
@@ -88,7 +100,7 @@ class MART(Objective):
 
     def __call__(self, model: Classifier, clean: Tensor, adversarial: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         logits, clean_logits = model(adversarial), model(clean)
-        shares = labels if labels.is_floating_point() else F.one_hot(labels, logits.shape[1]).to(logits.dtype)
+        shares = _shares(labels, logits)
         # The likeliest class is every other class's rival, and the runner-up is its own.
         leaders = logits.topk(2).indices.split(1, dim=1)
         # -log(1 - p_rival), in a form that stays finite when p_rival rounds to 1.

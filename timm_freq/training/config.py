@@ -69,7 +69,8 @@ class TrainConfig:
     attack_steps: int = _option(10, "PGD's steps", low=1)
     attack_step_size: Budget | None = _option(None, "the attack's step (default: follows from eps)")
     attack_noise: float = _option(2.0, "N-FGSM's noise, in multiples of eps", low=0)
-    trades_weight: float = _option(6.0, "weight of TRADES' KL term", low=0)
+    trades_weight: float = _option(6.0, "weight of TRADES' second term", low=0)
+    trades_loss: Literal["kl", "squared"] = _option("kl", "TRADES' terms: cross-entropy and KL, or squared errors")
     trades_attack_loss: Literal["kl", "ce"] = _option("kl", "what TRADES' attack raises: the KL term, or cross-entropy")
     mart_weight: float = _option(5.0, "weight of MART's KL term", low=0)
     smoothing: float = _option(0.0, "label smoothing", low=0, high=1)
@@ -207,7 +208,12 @@ class TrainConfig:
 
     def make_objective(self) -> Objective:
         if self.objective == "trades":
-            return TRADES(weight=self.trades_weight, attack_loss=self.trades_attack_loss, smoothing=self.smoothing)
+            return TRADES(
+                weight=self.trades_weight,
+                loss=self.trades_loss,
+                attack_loss=self.trades_attack_loss,
+                smoothing=self.smoothing,
+            )
         if self.objective == "mart":
             return MART(weight=self.mart_weight, smoothing=self.smoothing)
         return Objective(smoothing=self.smoothing)
