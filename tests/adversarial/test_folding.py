@@ -27,7 +27,14 @@ class Traps(nn.Module):
         return act_norm(act(x).relu_()).mean((2, 3))
 
 
+def without_a_bias():
+    network = nn.Sequential(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    network[1].bias = None
+    return network
+
+
 NETWORKS = {
+    "norm without a bias": (without_a_bias, 0),
     "resnet": (narrow_resnet, 0),
     "wrn": (lambda: timm.create_model("fpcm_wrn28_10", depth=10, width=1), 4),
     "norm and act": (lambda: timm.create_model("test_efficientnet"), 0),

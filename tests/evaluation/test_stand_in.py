@@ -1,12 +1,14 @@
+from contextlib import contextmanager
+
 import pytest
 import torch
 from pyautoattack import AutoAttack
 
-from tests.support import interior_images, linear_model
 from timm_freq import PixelModel, Threat
 from timm_freq.adversarial import winograd
+from timm_freq.evaluation import stand_in
 from timm_freq.evaluation.stages import Stage
-from timm_freq.evaluation.stand_in import Refereed, stand_in
+from timm_freq.evaluation.stand_in import attack_stand_in
 
 
 @pytest.fixture
@@ -43,18 +45,39 @@ def test_each_attack_leaves_the_references_survivors(problem, name, monkeypatch)
     assert torch.equal(model(examples).argmax(1) == labels, expected)
 
 
-def test_a_close_call_gets_the_models_own_logits_and_gradient():
-    logits = torch.tensor([[5.0, 1.0], [5.0, 4.999], [-9e4, -9e4 + 1], [0.0, 0.0], [torch.nan, 1.0]]).requires_grad_()
-    refereed = Refereed(fast=lambda x: 1 * x, model=lambda x: 2 * x.flip(1).nan_to_num())(logits)
-    assert torch.equal(refereed[0], logits[0])
-    assert torch.equal(refereed[1:], 2 * logits[1:].flip(1).nan_to_num())
-    refereed[:2].sum().backward()
-    assert logits.grad[:2].tolist() == [[1, 1], [2, 2]]
+@pytest.mark.parametrize("name", ["apgd-ce", "fab-t"])
+def test_a_copy_that_is_too_easily_fooled_spares_no_image(problem, name, monkeypatch):
+    """The copy is wrong about some clean images, and falls to many examples that the model resists."""
+    model, images, labels = problem
+    images, labels = images[labels > 0], labels[labels > 0]
+
+    @contextmanager
+    def leaning_to_class_0(fast, images):
+        fast.model[-1].bias[0] += 1.5 * fast(images).std()
+        assert 0 < (fast(images).argmax(1) == 0).sum() < len(images)
+        yield
+
+    def survivors():
+        return model(Stage(name, Threat(eps=0.01), 4).run(model, images, labels, 1)[0]).argmax(1) == labels
+
+    expected = survivors()
+    assert not expected.all()
+    monkeypatch.setattr(stand_in, "folded", leaning_to_class_0)
+    assert torch.equal(survivors(), expected)
 
 
-def test_the_model_itself_is_searched_where_the_method_gains_nothing(problem, monkeypatch):
-    with stand_in(linear := linear_model(3), interior_images(2)) as searched:
-        assert searched is linear
-    monkeypatch.setattr(winograd, "has_slow_convolutions", lambda device: False)
-    with stand_in(*problem[:2]) as searched:
-        assert searched is problem[0]
+@pytest.mark.parametrize("reason", [None, "foreign layer", "contiguous", "other CPU"])
+def test_the_copy_is_searched_only_where_it_is_safe_and_faster(problem, reason, monkeypatch):
+    class Defence(torch.nn.Identity):
+        pass
+
+    model, images, labels = problem
+    if reason == "foreign layer":
+        model.model.append(Defence())
+    elif reason == "contiguous":
+        model.to(memory_format=torch.contiguous_format)
+    elif reason == "other CPU":
+        monkeypatch.setattr(winograd, "has_slow_convolutions", lambda device: False)
+    searched = []
+    attack_stand_in(lambda network, x, y: searched.append(network) or x, model, images, labels)
+    assert [network is model for network in searched] == [reason is not None]

@@ -43,7 +43,8 @@ def folded(model: PixelModel, images: Tensor) -> Iterator[None]:
 @torch.no_grad()
 def _fold(conv: Any, norm: Any, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-    bias = norm.bias + scale * ((0 if conv.bias is None else conv.bias) - norm.running_mean)
+    before, after = (0 if bias is None else bias for bias in (conv.bias, norm.bias))
+    bias = after + scale * (before - norm.running_mean)
     return (conv.weight * scale.view(-1, 1, 1, 1)).to(dtype), bias.to(dtype)
 
 
@@ -76,5 +77,5 @@ def _find_pairs(model: PixelModel, image: Tensor) -> list[tuple[Any, Any]]:
         (convs[taken], norm)
         for norm, taken, _ in calls
         if type(norm) in _NORMS and times[norm] == 1 and norm.affine and norm.track_running_stats
-        if taken in convs and readers[taken] == 1
+        if not norm.training and taken in convs and readers[taken] == 1
     ]

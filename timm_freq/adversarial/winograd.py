@@ -39,7 +39,9 @@ def fast_convolutions(model: PixelModel, *, frozen: bool = False) -> Iterator[No
 
 
 def has_fast_convolutions(model: PixelModel) -> bool:
-    return any(type(conv) is nn.Conv2d and suits(model, conv) for conv in model.modules())
+    """Whether the method suits one of the model's convolutions, and that one is in channels_last."""
+    convs = (module for module in model.modules() if type(module) is nn.Conv2d)
+    return any(suits(model, conv) and conv.weight.stride(1) == 1 for conv in convs)
 
 
 def has_slow_convolutions(device: torch.device) -> bool:

@@ -4,17 +4,18 @@ import copy
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from timm_freq.adversarial import FGSM, PGD, PixelModel, Threat, folded, search_dtype
 from timm_freq.errors import InputError
 from timm_freq.evaluation.early_exit import exit_early
-from timm_freq.evaluation.stand_in import stand_in
+from timm_freq.evaluation.stand_in import attack_stand_in
 
 AttackName = Literal["fgsm", "pgd", "screen", "apgd", "autoattack"]
 
@@ -58,26 +59,28 @@ class Stage:
             return FGSM(threat=self.threat)(model, images, labels), []
         if self.name.startswith("pgd"):
             return PGD(threat=self.threat, steps=PGD_STEPS).until_fooled(model, images, labels), []
+        with _contained_autoattack() as warnings:
+            if not self.name.startswith("screen"):
+                return attack_stand_in(partial(self._reference, seed=seed), model, images, labels), warnings
+            searched = copy.deepcopy(model)
+            searched.amp_dtype = search_dtype(images.device, self.threat, images[0].numel())
+            with folded(searched, images):
+                return self._reference(model, images, labels, seed=seed, searched=searched), warnings
+
+    def _reference(
+        self, model: PixelModel, images: Tensor, labels: Tensor, *, seed: int, searched: PixelModel | None = None
+    ) -> Tensor:
         from pyautoattack import AutoAttack  # noqa: PLC0415  # Keeps `import timm_freq` light.
 
-        with ExitStack() as stack:
-            warnings, searched = stack.enter_context(_contained_autoattack()), None
-            attacked: nn.Module = model
-            if self.name.startswith("screen"):
-                searched = copy.deepcopy(model)
-                searched.amp_dtype = search_dtype(images.device, self.threat, images[0].numel())
-                stack.enter_context(folded(searched, images))
-            else:
-                attacked = stack.enter_context(stand_in(model, images))
-            # version="custom" would change the budgets, so narrow the standard suite instead.
-            eps, norm = self.threat.eps, self.threat.norm.capitalize()
-            suite = AutoAttack(attacked, eps=eps, norm=norm, seed=seed, version="standard", device=images.device)
-            suite.attacks_to_run = [self.name.replace("screen", "apgd")]
-            suite.apgd_targeted.n_target_classes = suite.fab.n_target_classes = self.targets
-            for apgd in (suite.apgd, suite.apgd_targeted):
-                exit_early(apgd, searched)
-            adversarial, _ = suite.run_standard_evaluation(images.contiguous(), labels, batch_size=len(images))
-        return adversarial, warnings
+        # version="custom" would change the budgets, so narrow the standard suite instead.
+        norm = self.threat.norm.capitalize()
+        suite = AutoAttack(model, eps=self.threat.eps, norm=norm, seed=seed, version="standard", device=images.device)
+        suite.attacks_to_run = [self.name.replace("screen", "apgd")]
+        suite.apgd_targeted.n_target_classes = suite.fab.n_target_classes = self.targets
+        for apgd in (suite.apgd, suite.apgd_targeted):
+            exit_early(apgd, searched)
+        adversarial: Tensor = suite.run_standard_evaluation(images.contiguous(), labels, batch_size=len(images))[0]
+        return adversarial
 
 
 def plan(attack: str, num_classes: int, restarts: int) -> tuple[list[str], list[str]]:

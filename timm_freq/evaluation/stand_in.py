@@ -1,40 +1,33 @@
-"""A faster copy of a model for the reference attacks to search, which always names the same class as the model."""
+"""Let a reference attack search a faster copy of the model, without letting the copy decide anything."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from timm_freq.adversarial import PixelModel, folded, has_fast_convolutions
 
-_CLOSE = 1e-3  # Of the largest logit. The copy's logits differ from the model's by a few parts in a million.
+# Other code may depend on rounding or differentiate inside its forward pass, as some defences do.
+_KNOWN_CODE = ("torch.nn.", "timm.", "timm_freq.")
 
 
-@contextmanager
-def stand_in(model: PixelModel, images: Tensor) -> Iterator[nn.Module]:
-    """The same function in fp32, folded and with Winograd's convolutions. Where those do not apply, `model` itself."""
-    if not has_fast_convolutions(model):
-        yield model
-        return
+def attack_stand_in(
+    attack: Callable[[PixelModel, Tensor, Tensor], Tensor], model: PixelModel, images: Tensor, labels: Tensor
+) -> Tensor:
+    """Run `attack` on a folded fp32 copy with Winograd's convolutions, or on `model` where that gains nothing.
+
+    The attack returns an image unchanged unless it has fooled what it was given. It stops working on an image once the
+    copy is wrong about it, so any such image that `model` gets right is attacked again, on `model`.
+    """
+    known = all(type(module).__module__.startswith(_KNOWN_CODE) for module in model.modules())
+    if not (known and has_fast_convolutions(model)):
+        return attack(model, images, labels)
     fast = copy.deepcopy(model)
     with folded(fast, images):
-        yield Refereed(fast, model)
-
-
-class Refereed(nn.Module):
-    """The logits of `fast`, but those of `model` for an image whose class rounding might decide.
-
-    FAB walks along the decision boundary. A hit that only the copy accepted would end its search and not count.
-    """
-
-    def __init__(self, fast: nn.Module, model: nn.Module) -> None:
-        super().__init__()
-        self.fast, self.model = fast, model
-
-    def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.fast(images)
-        first, second = logits.topk(2).values.unbind(1)
-        (rows,) = torch.where(~(first - second > _CLOSE * logits.abs().amax(1)))
-        return logits.index_put((rows,), self.model(images[rows])) if len(rows) else logits
+        adversarial = attack(fast, images, labels)
+        given_up = (adversarial != images).flatten(1).any(1) | (fast(images).argmax(1) != labels)
+    (disputed,) = torch.where(given_up & (model(adversarial).argmax(1) == labels))
+    if len(disputed):
+        adversarial[disputed] = attack(model, images[disputed], labels[disputed])
+    return adversarial
