@@ -22,7 +22,7 @@ from timm_freq.models import label_names, read_provenance
 CLASSES = str(Path(__file__).with_name("downstream_classes.txt"))
 BATCH = 32
 _IMAGENET = {"img_size": 96, "epochs": 5}
-_ROBUST = {"model": "fpcm_resnet18.nfgsm_c10", "epochs": 5}
+_ROBUST = {"model": "fpcm_resnet18", "epochs": 5}
 TRIALS: dict[str, dict[str, Any]] = {
     "adamw": _IMAGENET | {"lr": 2e-3},
     "adamw_6e-3": _IMAGENET | {"lr": 6e-3},
@@ -38,7 +38,7 @@ TRIALS: dict[str, dict[str, Any]] = {
 _GROWING = {"epochs": 5, "epoch_sizes": [112, 112, 160]}
 STARTS: dict[str, dict[str, Any]] = {
     "random32": {"model": "fpcm_resnet18", "pretrained": False},
-    "robust32": {"model": "fpcm_resnet18.nfgsm_c10"},
+    "robust32": {"model": "fpcm_resnet18"},
     "imagenet32": {"model": "fpcm_resnet18_224", "img_size": 32},
     "plain224": _GROWING | {"model": "resnet18.a1_in1k"},
     "fpcm224": _GROWING | {"model": "fpcm_resnet18_224"},

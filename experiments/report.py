@@ -28,7 +28,7 @@ CHANGES = {
 # Each start's title, and the start that it is compared with.
 STARTS = {
     "random32": ("32 px: `fpcm_resnet18`, random weights", None),
-    "robust32": ("32 px: `fpcm_resnet18.nfgsm_c10`", "random32"),
+    "robust32": ("32 px: `fpcm_resnet18`, robust weights", "random32"),
     "imagenet32": ("32 px: `fpcm_resnet18_224`", "random32"),
     "plain224": ("224 px: `resnet18.a1_in1k`", None),
     "fpcm224": ("224 px: `fpcm_resnet18_224`", "plain224"),

@@ -11,7 +11,7 @@ import timm
 from huggingface_hub import ModelCard
 
 from timm_freq import weights
-from timm_freq.evaluation import records_json, suite_title
+from timm_freq.evaluation import ResultRecord, records_json, suite_title
 from timm_freq.hub import figures, make_card
 from timm_freq.hub.card import ABOUT_KEY
 from timm_freq.hub.exporting import record_filenames
@@ -25,9 +25,22 @@ PUBLISHED = (
 )
 
 
+def final_records(name: str) -> list[ResultRecord]:
+    """Each of the model's evaluations, at its largest budget."""
+    return [run[-1] for run in released.runs(name)]
+
+
+def targets_classes(record: ResultRecord) -> bool:
+    """Whether a targeted APGD ran. Without one, a score is too high to stand beside AutoAttack's."""
+    return not {"apgd-t", "screen-t"}.isdisjoint(record.attacks)
+
+
 def config_with_notes(name: str) -> dict[str, Any]:
     config: dict[str, Any] = json.loads((weights.ROOT / name / "config.json").read_bytes())
-    return config | {ABOUT_KEY: asdict(released.about(name))}
+    about = asdict(released.about(name))
+    if name == released.default_name():
+        about["notes"] += f"\n## Beside published figures\n\n{headline_table(name)}\n\nNo row uses extra data.\n"
+    return config | {ABOUT_KEY: about}
 
 
 def card(name: str) -> ModelCard:
@@ -37,14 +50,14 @@ def card(name: str) -> ModelCard:
 
 
 def headline_table(name: str) -> str:
-    records = [run[-1] for run in released.runs(name)]
+    records = final_records(name)
     whole = next(record for record in records if record.split_num_samples)
     clean = f"{whole.split_clean_accuracy:.1f}%"
     robust = "; ".join(
         f"{figures.with_interval(each.robust_accuracy, count)}, {suite_title(each.attacks)} on {count:,} images"
         for each in records
         for count in [each.num_samples]
-        if "apgd-t" in each.attacks
+        if targets_classes(each)
     )
     heading = [f"| ResNet-18 on CIFAR-10 | Clean | Robust at {whole.threat} | Source |", "|---|---|---|---|"]
     return "\n".join([*heading, f"| `{name}` | {clean} | {robust} | Measured, with 95% intervals |", *PUBLISHED])
@@ -54,11 +67,11 @@ def model_table() -> str:
     """For each model, its largest evaluation under the strongest kind of attack that it has met."""
     rows = ["| Weights | Data | Clean | Under attack |", "|---|---|---|---|"]
     for name in released.names():
-        records = [run[-1] for run in released.runs(name)]
+        records = final_records(name)
         whole = [f"{r.split_clean_accuracy:.1f}% of {r.split_num_samples:,}" for r in records if r.split_num_samples]
         attacked = "Not robust"
         if records:
-            best = max(records, key=lambda record: ("apgd-t" in record.attacks, record.num_samples))
+            best = max(records, key=lambda record: (targets_classes(record), record.num_samples))
             attacked = (
                 f"{best.robust_accuracy:.1f}% of {best.num_samples:,}: {suite_title(best.attacks)}, {best.threat}"
             )

@@ -1,4 +1,4 @@
-"""The three CIFAR-10 recipes that follow one another."""
+"""The four recipes behind the default weights, one after the other."""
 
 import torch
 
@@ -13,9 +13,10 @@ def test_each_stage_starts_from_the_weight_average_of_the_one_before(fake_cifar,
     first = train(load_config("resnet18_nfgsm_c10", small | short))
     second = train(load_config("resnet18_stage2_c10", small | {"experiment": "c10_stage2"}))
     assert len(summary(second)) == 7
+    third = train(load_config("resnet18_stage3_c10", small | {"experiment": "c10_stage3"}))
 
     frozen = small | {"lr": 0, "min_lr": 0, "warmup_lr": 0, "stop_epoch": 1}
-    for stage, before in ((2, checkpoint(first, "model_best.pth.tar")), (3, checkpoint(second))):
+    for stage, before in enumerate((checkpoint(first, "model_best.pth.tar"), checkpoint(second), checkpoint(third)), 2):
         folder = train(load_config(f"resnet18_stage{stage}_c10", frozen | {"experiment": f"frozen{stage}"}))
         start = checkpoint(folder)["state_dict"]["fc.weight"]
         assert torch.equal(start, before["state_dict_ema"]["fc.weight"])

@@ -48,6 +48,7 @@ def requested_cfg(name: str, kwargs: dict[str, Any]) -> PretrainedCfg:
 
 def require_weights(name: str, cfg: PretrainedCfg, advice: str) -> None:
     if not (cfg.has_weights or cfg.state_dict):
+        weights.refuse_retired(f"{name}.{cfg.tag}")
         raise InputError(f"{name} has no pretrained weights yet. {advice}, or pass pretrained=False for random ones")
 
 

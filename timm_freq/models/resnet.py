@@ -86,9 +86,12 @@ class FPCMResNet(ResNet):
         return groups
 
 
+_RELEASED = weights.cfg_fields("fpcm_resnet18.nfgsm_trades_c10")
 default_cfgs = generate_default_cfgs(
     {
-        "fpcm_resnet18.nfgsm_c10": cifar_cfg(pool_size=(4, 4), **weights.cfg_fields("fpcm_resnet18.nfgsm_c10")),
+        "fpcm_resnet18.nfgsm_trades_c10": cifar_cfg(pool_size=(4, 4), **_RELEASED),
+        # Retired. It stays registered so that runs which started from it resume.
+        "fpcm_resnet18.nfgsm_c10": cifar_cfg(pool_size=(4, 4), label_names=_RELEASED["label_names"]),
     }
 )
 

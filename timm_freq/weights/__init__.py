@@ -15,6 +15,7 @@ from torch import Tensor, float32
 from timm_freq.errors import InputError
 
 ROOT = Path(__file__).parent
+RETIRED = {"fpcm_resnet18.nfgsm_c10": "4ac94d6"}  # Tags that have left the package, and a commit that holds each.
 
 
 def cfg_fields(name: str) -> dict[str, Any]:
@@ -39,6 +40,15 @@ def folder_of(cfg: Mapping[str, Any]) -> Path | None:
         return Path(cfg["file"]).parent if Path(cfg["file"]).parent.parent == ROOT else None
     folders = (path.parent for path in ROOT.glob("*/hub.json"))
     return next((folder for folder in folders if published_as(folder) == cfg.get("hf_hub_id")), None)
+
+
+def refuse_retired(name: str) -> None:
+    if commit := RETIRED.get(name):
+        raise InputError(
+            f"{name} has left the package; leave out the tag for its successor. Commit {commit} holds it: at the root "
+            f"of a full clone, run `git archive --prefix=old/ {commit}:timm_freq/weights/{name} | tar x`, "
+            "then load local-dir:old"
+        )
 
 
 def verify(file: str) -> None:

@@ -1,4 +1,5 @@
-# Makes fpcm_resnet18.nfgsm_c10: one-step adversarial training from random weights, within reach of a CPU.
+# One-step adversarial training from random weights, within reach of a CPU. It is the first of the four runs that make
+# fpcm_resnet18.nfgsm_trades_c10.
 model: fpcm_resnet18
 dataset: torch/cifar10
 seed: 42

@@ -1,4 +1,4 @@
-# The second of three runs: more N-FGSM, at the full size.
+# The second of the four runs that make fpcm_resnet18.nfgsm_trades_c10: more N-FGSM, at the full size.
 # It follows `-c resnet18_nfgsm_c10 --experiment c10_stage1`.
 model: fpcm_resnet18
 initial_checkpoint: output/train/c10_stage1/export/model.safetensors

@@ -1,4 +1,4 @@
-# The third of three runs: two-step TRADES.
+# The third of the four runs that make fpcm_resnet18.nfgsm_trades_c10: two-step TRADES.
 # It follows `-c resnet18_stage2_c10 --experiment c10_stage2`.
 model: fpcm_resnet18
 initial_checkpoint: output/train/c10_stage2/milestone-7.pth.tar

@@ -31,10 +31,13 @@ attack: n-fgsm
 objective: ce
 norm: linf
 eps: 0.03137254901960784
+eps_warmup_epochs: 0.0
 attack_steps: 10
 attack_step_size: null
 attack_noise: 1.5
 trades_weight: 6.0
+trades_loss: kl
+trades_attack_loss: kl
 mart_weight: 5.0
 smoothing: 0.0
 awp: false
@@ -57,6 +60,7 @@ grad_accum_steps: 1
 opt: nmuon
 opt_kwargs: {}
 lr: 0.004
+relative_lr: null
 layer_decay: null
 momentum: 0.9
 weight_decay: 0.2
