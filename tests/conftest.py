@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from tests.support import FakeCIFAR10
+from timm_freq.adversarial import winograd
 from timm_freq.cli import main
 from timm_freq.data import cifar
 
@@ -22,6 +23,14 @@ def fake_cifar(monkeypatch, tmp_path):
     monkeypatch.setattr(cifar, "held_out_indices", lambda: torch.arange(20))
     (tmp_path / "data").mkdir()
     return tmp_path / "data"
+
+
+@pytest.fixture
+def winograd_everywhere(monkeypatch):
+    """Use Winograd's method on any CPU, and for small convolutions too."""
+    monkeypatch.setattr(winograd, "has_slow_convolutions", lambda device: True)
+    for name, value in (("_CHANNELS", range(4, 99)), ("_FEWEST_TILES", 0), ("_LEAST_FILL", 0)):
+        monkeypatch.setattr(winograd, name, value)
 
 
 @pytest.fixture(scope="session")

@@ -16,10 +16,8 @@ from timm_freq.training.world import World
 
 
 @pytest.fixture(autouse=True)
-def at_any_size_on_any_cpu(monkeypatch):
-    monkeypatch.setattr(winograd, "has_slow_convolutions", lambda device: True)
-    for name, value in (("_CHANNELS", range(4, 99)), ("_FEWEST_TILES", 0), ("_LEAST_FILL", 0), ("_TILES_AT_ONCE", 20)):
-        monkeypatch.setattr(winograd, name, value)
+def in_several_pieces(winograd_everywhere, monkeypatch):
+    monkeypatch.setattr(winograd, "_TILES_AT_ONCE", 20)
 
 
 def uses_the_method(work):

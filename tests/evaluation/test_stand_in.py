@@ -12,11 +12,8 @@ from timm_freq.evaluation.stand_in import attack_stand_in
 
 
 @pytest.fixture
-def problem(monkeypatch):
+def problem(winograd_everywhere):
     """A small network with a convolution that the method takes, and images near its boundaries."""
-    monkeypatch.setattr(winograd, "has_slow_convolutions", lambda device: True)
-    for name, value in (("_CHANNELS", range(4, 99)), ("_FEWEST_TILES", 0), ("_LEAST_FILL", 0)):
-        monkeypatch.setattr(winograd, name, value)
     torch.manual_seed(0)
     nn = torch.nn
     layers = nn.Conv2d(3, 4, 1), nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4), nn.Tanh(), nn.Flatten()
