@@ -21,8 +21,8 @@ notes: |
 
   ## Reading the figures
 
-  The one to quote is the screening on 512 images. The full APGDs and AutoAttack have not been run on these weights, and
-  may leave fewer images standing. On the same images, run 1 (the tag `nfgsm_c10`) keeps 41.6% and run 3 keeps 44.3%, so
+  The one to quote is the screening on 512 images. AutoAttack has only the first 100.
+  On the same images, run 1 (the tag `nfgsm_c10`) keeps 41.6% and run 3 keeps 44.3%, so
   the clear gain over run 1 is in clean accuracy, from 78.5%. Run 4 stays the release, as held-out images chose it.
 
   It is one chain with one seed, and does not show that FPCM helps, since its twin was not trained.
