@@ -1,4 +1,4 @@
-"""The released GLP models: a stream and a head from the package, over a backbone from the Hub."""
+"""Models over a backbone from the Hub: the released GLP models, `glp_net` and `fpcm_graft`."""
 
 from pathlib import Path
 
@@ -13,8 +13,10 @@ from safetensors.torch import save
 import timm_freq
 from tests.hub.loopback import Repo
 from tests.support import same_tensors
-from timm_freq import InputError, weights
+from timm_freq import InputError, PixelModel, weights
 from timm_freq.models.glp import BACKBONES
+from timm_freq.training import load_config
+from timm_freq.training.start import origin
 
 
 @pytest.mark.parametrize("name", BACKBONES)
@@ -32,6 +34,24 @@ def test_without_its_own_backbone_a_model_does_not_load(hub):
     hub.faults.clear()
     with pytest.raises(InputError, match="does not hold the weights that glp_resnet18"):
         timm.create_model("glp_resnet18", pretrained=True, features_only=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "repo_id"),
+    [
+        ("fpcm_graft", {}, "timm/resnet18.a1_in1k"),
+        ("fpcm_graft.untrained", {"backbone": "resnet10t"}, "timm/resnet10t.c3_in1k"),
+        ("glp_net", {}, "timm/resnet18.tv_in1k"),
+        ("glp_net.untrained", {"backbone": "resnet18.a2_in1k"}, "timm/resnet18.a2_in1k"),
+    ],
+)
+def test_a_failed_download_and_a_runs_origin_name_the_backbone(hub, name, arguments, repo_id):
+    with pytest.raises(InputError, match=f"cannot download {repo_id}: "):
+        timm.create_model(name, pretrained=True, **arguments)
+    model = timm.create_model(name, **arguments)
+    assert (model.pretrained_cfg["tag"], model.pretrained_cfg.get("hf_hub_id")) == ("untrained", None)
+    config = load_config("finetune", {"model": name, "model_kwargs": arguments, "pretrained": True})
+    assert origin(PixelModel(model), config) == repo_id
 
 
 @pytest.mark.real_hub

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -100,7 +99,7 @@ def glp_inception_v3(pretrained: bool = False, **kwargs: Any) -> nn.Module:
 def glp_net(pretrained: bool = False, backbone: str = DEFAULT_BACKBONE, **kwargs: Any) -> nn.Module:
     """The global stream beside any timm CNN. `pretrained` loads the CNN's weights, and no others."""
     if not isinstance(kwargs.get("pretrained_cfg"), dict | PretrainedCfg):
-        kwargs["pretrained_cfg"] = replace(PretrainedCfg(**_glp_cfg(backbone)), architecture="glp_net")
+        kwargs["pretrained_cfg"] = PretrainedCfg(**_glp_cfg(backbone), architecture="glp_net", tag="untrained")
     whole = has_own_weights(requested_cfg("glp_net", kwargs))
     create = partial(timm.create_model, pretrained=pretrained and not whole, cache_dir=kwargs.get("cache_dir"))
     with downloading(None if whole else backbone_cfg(backbone).hf_hub_id, kwargs.get("cache_dir")):

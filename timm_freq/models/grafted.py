@@ -15,8 +15,10 @@ from torch import nn
 
 from timm_freq.errors import InputError
 from timm_freq.models.builder import backbone_cfg, build_strictly, has_own_weights, requested_cfg
+from timm_freq.models.downloads import downloading
 from timm_freq.models.graft import GRAFT, insert_layers, resolve_fpcm_args
 
+DEFAULT_BACKBONE = "resnet18"
 _IMAGENET_TAG = "a1_in1k"
 
 
@@ -27,11 +29,16 @@ def _imagenet_cfg(backbone: str) -> dict[str, Any]:
     return dict(cfg.to_dict())
 
 
+def _graft_cfg(backbone: str) -> PretrainedCfg:
+    """The backbone's preprocessing and classes. Its weights are not the entry point's, which has none of its own."""
+    return replace(backbone_cfg(backbone), architecture=GRAFT, tag="untrained", hf_hub_id=None, url=None)
+
+
 default_cfgs = generate_default_cfgs(
     {
         f"fpcm_resnet18_224.{_IMAGENET_TAG}_not_robust": _imagenet_cfg("resnet18"),
         f"fpcm_resnet50_224.{_IMAGENET_TAG}_not_robust": _imagenet_cfg("resnet50"),
-        f"{GRAFT}.untrained": _imagenet_cfg("resnet18") | {"hf_hub_id": None, "description": None},
+        f"{GRAFT}.untrained": _graft_cfg(DEFAULT_BACKBONE),
     }
 )
 
@@ -48,8 +55,9 @@ def _create(
     )
 
     def construct(**arguments: Any) -> nn.Module:
-        from_backbone = pretrained and not own_weights
-        model: nn.Module = timm.create_model(backbone, from_backbone, cache_dir=kwargs.get("cache_dir"), **arguments)
+        from_backbone, cache_dir = pretrained and not own_weights, kwargs.get("cache_dir")
+        with downloading(backbone_cfg(backbone).hf_hub_id if from_backbone else None, cache_dir):
+            model: nn.Module = timm.create_model(backbone, from_backbone, cache_dir=cache_dir, **arguments)
         if fpcm_args is not None:
             insert_layers(model, fpcm_args)
         return model
@@ -59,12 +67,12 @@ def _create(
 
 @register_model
 def fpcm_graft(
-    pretrained: bool = False, backbone: str = "resnet18", fpcm_args: dict[str, Any] | None = None, **kwargs: Any
+    pretrained: bool = False, backbone: str = DEFAULT_BACKBONE, fpcm_args: dict[str, Any] | None = None, **kwargs: Any
 ) -> nn.Module:
     """Any timm CNN with `add_fpcm` applied. Other keywords go to the backbone."""
     fpcm_args = resolve_fpcm_args(fpcm_args or {})
     if not isinstance(kwargs.get("pretrained_cfg"), dict | PretrainedCfg):
-        kwargs["pretrained_cfg"] = replace(backbone_cfg(backbone), architecture=GRAFT)
+        kwargs["pretrained_cfg"] = _graft_cfg(backbone)
     model = _create(GRAFT, backbone, pretrained, fpcm_args, kwargs)
     update_model_args(model, backbone=split_model_name_tag(backbone)[0], fpcm_args=fpcm_args)
     return model

@@ -14,11 +14,13 @@ from timm_freq.data import ImageSet
 from timm_freq.errors import InputError
 from timm_freq.evaluation import weights_sha256
 from timm_freq.layers import set_statistics
-from timm_freq.models import add_fpcm, label_names, load_weights, open_model, read_weights
+from timm_freq.models import add_fpcm, glp, grafted, label_names, load_weights, open_model, read_weights
 from timm_freq.models.builder import backbone_cfg
-from timm_freq.models.glp import DEFAULT_BACKBONE
+from timm_freq.models.graft import GRAFT
 from timm_freq.training.config import TrainConfig
 from timm_freq.training.world import World
+
+_DEFAULT_BACKBONES = {"glp_net": glp.DEFAULT_BACKBONE, GRAFT: grafted.DEFAULT_BACKBONE}
 
 
 def create_model(config: TrainConfig, images: ImageSet, *, resuming: bool) -> tuple[nn.Module, dict[str, Any]]:
@@ -89,10 +91,12 @@ def _published_name(pixel_model: PixelModel, config: TrainConfig) -> str | None:
         return config.model
     if not config.pretrained:
         return None
-    if config.model == "glp_net":
-        return str(backbone_cfg(config.model_kwargs.get("backbone", DEFAULT_BACKBONE)).hf_hub_id)
     cfg: Any = pixel_model.model.pretrained_cfg
-    return str(cfg.get("hf_hub_id") or ".".join(filter(None, (config.model.partition(".")[0], cfg.get("tag")))))
+    name = config.model.partition(".")[0]
+    if name in _DEFAULT_BACKBONES:
+        cfg = backbone_cfg(config.model_kwargs.get("backbone", _DEFAULT_BACKBONES[name])).to_dict()
+        name = cfg["architecture"]
+    return str(cfg.get("hf_hub_id") or ".".join(filter(None, (name, cfg.get("tag")))))
 
 
 def _requested_input(config: TrainConfig, images: ImageSet) -> dict[str, Any]:
