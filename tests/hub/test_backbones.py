@@ -14,6 +14,7 @@ import timm_freq
 from tests.hub.loopback import Repo
 from tests.support import same_tensors
 from timm_freq import InputError, PixelModel, weights
+from timm_freq.evaluation import weights_sha256
 from timm_freq.models.glp import BACKBONES
 from timm_freq.training import load_config
 from timm_freq.training.start import origin
@@ -52,6 +53,15 @@ def test_a_failed_download_and_a_runs_origin_name_the_backbone(hub, name, argume
     assert (model.pretrained_cfg["tag"], model.pretrained_cfg.get("hf_hub_id")) == ("untrained", None)
     config = load_config("finetune", {"model": name, "model_kwargs": arguments, "pretrained": True})
     assert origin(PixelModel(model), config) == repo_id
+
+
+@pytest.mark.parametrize("name", ["fpcm_graft", "glp_net"])
+@pytest.mark.parametrize("overlay", [{"source": "hf-hub", "hf_hub_id": "me/whole"}, {"file": "whole.safetensors"}])
+def test_weights_from_an_overlay_are_not_credited_to_the_backbone(name, overlay):
+    arguments = {"pretrained_cfg_overlay": overlay}
+    model = PixelModel(timm.create_model(name, **arguments))
+    config = load_config("finetune", {"model": name, "model_kwargs": arguments, "pretrained": True})
+    assert origin(model, config) == overlay.get("hf_hub_id", f"sha256:{weights_sha256(model)}")
 
 
 @pytest.mark.real_hub

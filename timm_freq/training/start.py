@@ -81,7 +81,9 @@ def place_model(model: nn.Module, config: TrainConfig, data_config: dict[str, An
 
 def origin(pixel_model: PixelModel, config: TrainConfig) -> str | None:
     """Name the first weights, unless they are random. It is published with the model, so it holds no local path."""
-    if config.initial_checkpoint or any(name.startswith("local-dir:") for name in (config.model, config.stream_from)):
+    overlay = config.model_kwargs.get("pretrained_cfg_overlay") or {}
+    from_file = config.initial_checkpoint or (config.pretrained and overlay.get("file"))
+    if from_file or any(name.startswith("local-dir:") for name in (config.model, config.stream_from)):
         return f"sha256:{weights_sha256(pixel_model)}"
     return " + ".join(filter(None, (_published_name(pixel_model, config), config.stream_from))) or None
 
@@ -93,7 +95,7 @@ def _published_name(pixel_model: PixelModel, config: TrainConfig) -> str | None:
         return None
     cfg: Any = pixel_model.model.pretrained_cfg
     name = config.model.partition(".")[0]
-    if name in _DEFAULT_BACKBONES:
+    if name in _DEFAULT_BACKBONES and not cfg.get("source"):
         cfg = backbone_cfg(config.model_kwargs.get("backbone", _DEFAULT_BACKBONES[name])).to_dict()
         name = cfg["architecture"]
     return str(cfg.get("hf_hub_id") or ".".join(filter(None, (name, cfg.get("tag")))))
