@@ -31,8 +31,8 @@ def final_records(name: str) -> list[ResultRecord]:
 
 
 def targets_classes(record: ResultRecord) -> bool:
-    """Whether a targeted APGD ran. Without one, a score is too high to stand beside AutoAttack's."""
-    return not {"apgd-t", "screen-t"}.isdisjoint(record.attacks)
+    """Whether the full targeted APGD ran. Without one, a score is too high to stand beside AutoAttack's."""
+    return "apgd-t" in record.attacks
 
 
 def config_with_notes(name: str) -> dict[str, Any]:

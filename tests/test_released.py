@@ -104,10 +104,13 @@ def test_timms_own_transform_gives_the_recorded_accuracy(data_dir):
 
 def test_the_default_weights_reach_the_promised_floor():
     records = {record.num_samples: record for (record,) in release.runs(ROBUST)}
-    assert (records[256].split_num_samples, records[512].subset) == (10_000, "first")
-    assert records[512].attacks == ["screen-ce", "screen-t"]
+    apgd, autoattack = records[1000], records[100]
+    assert (records[256].split_num_samples, apgd.subset, autoattack.subset) == (10_000, "first", "first")
+    assert (apgd.attacks, autoattack.attacks) == (["apgd-ce", "apgd-t"], ["apgd-ce", "apgd-t", "fab-t", "square"])
+    assert apgd.warnings == autoattack.warnings == []
     assert records[256].split_clean_accuracy >= 80
-    assert records[512].robust_accuracy >= 43
+    assert apgd.robust_accuracy >= 44
+    assert autoattack.robust_accuracy == autoattack.accuracy_after["apgd-t"]
 
 
 def test_the_demo_prints_each_attack_and_saves_a_picture(tmp_path, monkeypatch, capsys):

@@ -21,8 +21,11 @@ notes: |
 
   ## Reading the figures
 
-  The one to quote is the screening on 512 images. AutoAttack has only the first 100.
-  On the same images, run 1 (the tag `nfgsm_c10`) keeps 41.6% and run 3 keeps 44.3%, so
-  the clear gain over run 1 is in clean accuracy, from 78.5%. Run 4 stays the release, as held-out images chose it.
+  The one to quote is the two APGDs on 1,000 images. AutoAttack's 100 are the first of those, so its run is no second
+  sample: it shows that FAB and Square break none of the APGDs' survivors.
+
+  On the first 512 images, the APGDs leave these weights 43.0% and run 1 (the tag `nfgsm_c10`) 41.6%, so the clear gain
+  over run 1 is in clean accuracy, from 78.5%. Under the weaker `--attack screen` there, these weights keep 43.2% and
+  run 3 keeps 44.3%. Run 4 stays the release, as held-out images chose it.
 
   It is one chain with one seed, and does not show that FPCM helps, since its twin was not trained.
