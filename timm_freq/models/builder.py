@@ -41,6 +41,13 @@ def backbone_cfg(backbone: str) -> PretrainedCfg:
     return resolve_pretrained_cfg(backbone)
 
 
+def create_backbone(backbone: str, *, pretrained: bool, cache_dir: str | None, **arguments: Any) -> nn.Module:
+    """`timm.create_model`, where a failed download names the backbone's repository."""
+    with downloading(backbone_cfg(backbone).hf_hub_id if pretrained else None, cache_dir):
+        model: nn.Module = timm.create_model(backbone, pretrained, cache_dir=cache_dir, **arguments)
+    return model
+
+
 def requested_cfg(name: str, kwargs: dict[str, Any]) -> PretrainedCfg:
     """The configuration that an entry point's keywords ask for."""
     return resolve_pretrained_cfg(name, kwargs.get("pretrained_cfg"), kwargs.get("pretrained_cfg_overlay"))

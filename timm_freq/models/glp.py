@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import timm
 from timm.data import resolve_input_data_config
 from timm.models import (
     PretrainedCfg,
@@ -18,8 +17,7 @@ from torch import nn
 
 from timm_freq import weights
 from timm_freq.layers import set_statistics
-from timm_freq.models.builder import backbone_cfg, build_strictly, has_own_weights, requested_cfg
-from timm_freq.models.downloads import downloading
+from timm_freq.models.builder import backbone_cfg, build_strictly, create_backbone, has_own_weights, requested_cfg
 from timm_freq.models.two_stream import GLP, GASNet
 
 logger = logging.getLogger(__name__)
@@ -101,9 +99,8 @@ def glp_net(pretrained: bool = False, backbone: str = DEFAULT_BACKBONE, **kwargs
     if not isinstance(kwargs.get("pretrained_cfg"), dict | PretrainedCfg):
         kwargs["pretrained_cfg"] = PretrainedCfg(**_glp_cfg(backbone), architecture="glp_net", tag="untrained")
     whole = has_own_weights(requested_cfg("glp_net", kwargs))
-    create = partial(timm.create_model, pretrained=pretrained and not whole, cache_dir=kwargs.get("cache_dir"))
-    with downloading(None if whole else backbone_cfg(backbone).hf_hub_id, kwargs.get("cache_dir")):
-        model = _build(partial(GLP, backbone, create_backbone=create), "glp_net", pretrained and whole, kwargs)
+    create = partial(create_backbone, pretrained=pretrained and not whole, cache_dir=kwargs.get("cache_dir"))
+    model = _build(partial(GLP, backbone, create_backbone=create), "glp_net", pretrained and whole, kwargs)
     if pretrained and not whole:
         logger.warning("glp_net has the weights of %s; its global stream and its head are untrained", backbone)
     update_model_args(model, backbone=split_model_name_tag(backbone)[0])

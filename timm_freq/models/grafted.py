@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import timm
 from timm.models import (
     PretrainedCfg,
     generate_default_cfgs,
@@ -14,8 +13,7 @@ from timm.models._input import update_model_args
 from torch import nn
 
 from timm_freq.errors import InputError
-from timm_freq.models.builder import backbone_cfg, build_strictly, has_own_weights, requested_cfg
-from timm_freq.models.downloads import downloading
+from timm_freq.models.builder import backbone_cfg, build_strictly, create_backbone, has_own_weights, requested_cfg
 from timm_freq.models.graft import GRAFT, insert_layers, resolve_fpcm_args
 
 DEFAULT_BACKBONE = "resnet18"
@@ -55,9 +53,8 @@ def _create(
     )
 
     def construct(**arguments: Any) -> nn.Module:
-        from_backbone, cache_dir = pretrained and not own_weights, kwargs.get("cache_dir")
-        with downloading(backbone_cfg(backbone).hf_hub_id if from_backbone else None, cache_dir):
-            model: nn.Module = timm.create_model(backbone, from_backbone, cache_dir=cache_dir, **arguments)
+        from_backbone = pretrained and not own_weights
+        model = create_backbone(backbone, pretrained=from_backbone, cache_dir=kwargs.get("cache_dir"), **arguments)
         if fpcm_args is not None:
             insert_layers(model, fpcm_args)
         return model
